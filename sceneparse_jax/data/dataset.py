@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int16, UInt8
@@ -33,6 +34,7 @@ class Example:
     split: str | None = None  # "train", "val" or "test"
     group: str | None = None  # examples of one group stay on one side of a split
     scene: str | None = None
+    files: tuple[Path, ...] = ()  # the image, then its annotation; empty for data in memory
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""Pictures of any usual kind, as upright 8-bit RGB."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from sceneparse_jax import limits
+from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
+
+# Naming the formats keeps Pillow from handing a mislabelled file to an outside program, as it does with EPS.
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+
+
+def check_size(height: int, width: int, source: object) -> None:
+    if height < 1 or width < 1:
+        raise InputError(f"{source} has no pixels: it is {width} x {height}")
+    if height * width > limits.MAX_PIXELS:
+        raise InputError(
+            f"{source} is {width} x {height}, over the limit of {limits.MAX_PIXELS:,} pixels: cut it up or shrink it"
+        )
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[PIL.Image.Image]:
+    """Opens a picture of an accepted size without decoding it. A later failure to decode names the file too."""
+    try:
+        with PIL.Image.open(path, formats=_FORMATS) as picture:
+            check_size(picture.height, picture.width, path)
+            yield picture
+    except InputError:
+        raise
+    except PIL.Image.DecompressionBombError:
+        raise InputError(f"{path} is over the limit of {limits.MAX_PIXELS:,} pixels: cut it up or shrink it") from None
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{path} is not a picture that can be read: save it as PNG, JPEG, TIFF, BMP or WebP") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_image(path: str | os.PathLike) -> Image:
+    """Reads a picture the way up that a viewer shows it."""
+    with open_picture(Path(path)) as picture:
+        return _from_picture(picture, path)
+
+
+def as_image(image: Any, source: object = "the image") -> Image:
+    """Takes a path, a Pillow picture, or an array [H, W] or [H, W, 1-4] of integers or of floats in 0-1 or 0-255."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if isinstance(image, PIL.Image.Image):
+        check_size(image.height, image.width, source)
+        return _from_picture(image, source)
+    array = np.asarray(image)
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or not 1 <= array.shape[2] <= 4 or array.dtype.kind not in "buif":
+        raise InputError(
+            f"{source} must be numbers of shape [H, W] or [H, W, 3], not {array.dtype} {list(array.shape)}"
+        )
+    check_size(array.shape[0], array.shape[1], source)
+    if array.shape[2] < 3:
+        return np.repeat(_to_bytes(array[..., :1], source), 3, axis=2)
+    return np.ascontiguousarray(_to_bytes(array[..., :3], source))
+
+
+def _from_picture(picture: PIL.Image.Image, source: object) -> Image:
+    upright = PIL.ImageOps.exif_transpose(picture)
+    if upright.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
+        return as_image(np.asarray(upright), source)
+    if upright.mode == "P":
+        upright = upright.convert("RGBA")
+    return np.array(upright if upright.mode == "RGB" else upright.convert("RGB"))
+
+
+def _to_bytes(array: np.ndarray, source: object) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return array
+    low, high = float(array.min()), float(array.max())
+    if not 0 <= low <= high <= 65_535:
+        raise InputError(f"{source} holds values from {low:g} to {high:g}: scale them to 0-1, 0-255 or 0-65535")
+    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
+        white = 65_535
+    elif array.dtype.kind in "bf" and high <= 1.001:
+        white = 1
+    else:
+        white = 255 if high <= 255 else 65_535
+    return np.rint(array * np.float32(255 / white)).astype(np.uint8)
