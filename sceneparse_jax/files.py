@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk never leaves half of one."""
+"""Where files go, and writing them so that a kill or a full disk never leaves half of one."""
 
 import json
 import os
@@ -7,6 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+import platformdirs
+
+
+def cache_dir() -> Path:
+    """Where features and compiled code are kept between runs. Deleting it loses only time."""
+    return Path(os.environ.get("SCENEPARSE_CACHE") or platformdirs.user_cache_dir("sceneparse"))
 
 
 @contextmanager
