@@ -1,0 +1,21 @@
+"""From an image to regions: superpixels, regions that follow class scores, and what can be measured of them."""
+
+from sceneparse_jax.regions.cutting import cut
+from sceneparse_jax.regions.geometry import Geometry, class_counts, describe, region_means
+from sceneparse_jax.regions.resize import resize_nearest, shrink
+from sceneparse_jax.regions.segment import METHODS, superpixels
+from sceneparse_jax.regions.sharpening import Sharpening, sharpen
+
+__all__ = [
+    "METHODS",
+    "Geometry",
+    "Sharpening",
+    "class_counts",
+    "cut",
+    "describe",
+    "region_means",
+    "resize_nearest",
+    "sharpen",
+    "shrink",
+    "superpixels",
+]

@@ -1,0 +1,24 @@
+"""Hard rules between classes: what they mean on a mask, their file, and learning them. Imports no JAX."""
+
+from sceneparse_jax.rules.centroids import CENTROID_RELATIONS, centroid_relations, never_seen
+from sceneparse_jax.rules.learn import Evidence, learn_rules
+from sceneparse_jax.rules.rule import Rule, broken, forbidden, locate
+from sceneparse_jax.rules.spatial import RELATIONS, relations
+from sceneparse_jax.rules.text import RuleSource, as_rules, write_rules
+
+__all__ = [
+    "CENTROID_RELATIONS",
+    "RELATIONS",
+    "Evidence",
+    "Rule",
+    "RuleSource",
+    "as_rules",
+    "broken",
+    "centroid_relations",
+    "forbidden",
+    "learn_rules",
+    "locate",
+    "never_seen",
+    "relations",
+    "write_rules",
+]
