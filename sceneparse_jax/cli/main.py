@@ -1,0 +1,120 @@
+"""The `sceneparse` command: finds the verb, parses its flags, and turns errors into one line."""
+
+import difflib
+import importlib
+import importlib.metadata
+import os
+import pkgutil
+import re
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+from sceneparse_jax import cli, files
+from sceneparse_jax.cli.flags import OVERRIDE, respell
+from sceneparse_jax.errors import InputError
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+OVERVIEW = """\
+usage: sceneparse VERB [flags]
+
+Labels every pixel of a scene, builds a tree of its parts, and keeps to hard rules.
+
+{verbs}
+
+Start with `sceneparse demo`. `sceneparse VERB --help` shows a verb's flags and an example."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs `sceneparse ARGV...` and returns its exit status."""
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    verbs = find_verbs()
+    if name in ("-h", "--help", "help"):
+        summaries = (f"  {name:<10}{(verb.__doc__ or '').splitlines()[0]}" for name, verb in verbs.items())
+        print(OVERVIEW.format(verbs="\n".join(summaries)))
+        return 0
+    if name == "--version":
+        print("sceneparse", importlib.metadata.version("sceneparse"))
+        return 0
+    if name not in verbs:
+        hint = _hint(difflib.get_close_matches(name, verbs))
+        return _fail(f"sceneparse: there is no verb {name!r}.{hint} The verbs are {', '.join(verbs)}.", MISUSED)
+    return _run_verb(name, verbs[name], arguments)
+
+
+def find_verbs() -> dict[str, ModuleType]:
+    names = (module.name for module in pkgutil.iter_modules(cli.__path__))
+    modules = {name: importlib.import_module(f"{cli.__name__}.{name}") for name in names}
+    return {name: module for name, module in modules.items() if hasattr(module, "define_flags")}
+
+
+def _run_verb(name: str, verb: ModuleType, arguments: list[str]) -> int:
+    flag_values = flags.FlagValues()
+    verb.define_flags(flag_values)
+    if {"-h", "--help"} & set(arguments):
+        print(_help(name, verb, flag_values))
+        return 0
+    try:
+        positional = _parse(verb, flag_values, arguments)
+    except InputError as error:
+        return _fail(f"sceneparse {name}: {error} See `sceneparse {name} --help`.", MISUSED)
+    try:
+        _set_up_jax()
+        return verb.run(flag_values, positional)
+    except InputError as error:
+        return _fail(f"sceneparse {name}: {error}", FAILED)
+    except OSError as error:
+        path = error.filename2 or error.filename  # a rename's second name is the one the user knows
+        return _fail(f"sceneparse {name}: {f'{path}: {error.strerror}' if path else error}", FAILED)
+    except KeyboardInterrupt:
+        resume = getattr(verb, "RESUME", "Run the same command to start again.")
+        print(file=sys.stderr)  # leaves the progress bar's line
+        return _fail(f"sceneparse {name}: stopped. {resume}", INTERRUPTED)
+
+
+def _parse(verb: ModuleType, flag_values: flags.FlagValues, arguments: list[str]) -> list[str]:
+    """Fills in the flags and returns the other arguments."""
+    try:
+        positional = flag_values(["sceneparse", *respell(arguments, flag_values)])[1:]
+    except flags.UnrecognizedFlagError as error:
+        near = [f"--{name}" for name in difflib.get_close_matches(error.flagname, list(flag_values))]
+        raise InputError(f"there is no flag --{error.flagname}.{_hint(near)}") from None
+    except flags.Error as error:
+        missing = re.findall(r"(--\w+) must have a value other than None", str(error))
+        raise InputError(f"give {' and '.join(missing)}." if missing else f"{str(error).rstrip('.')}.") from None
+    if positional and not hasattr(verb, "POSITIONAL"):
+        raise InputError(f"{positional[0]!r} belongs to no flag.")
+    if empty := [name for name in flag_values if flag_values[name].present and flag_values[name].value == ""]:
+        raise InputError(f"--{empty[0]} is empty.")  # an unset shell variable must not mean the current folder
+    return positional
+
+
+def _help(name: str, verb: ModuleType, flag_values: flags.FlagValues) -> str:
+    usage = f"usage: sceneparse {name} [flags] {getattr(verb, 'POSITIONAL', '')}"
+    lines = [usage.rstrip(), "", (verb.__doc__ or "").strip(), "", "flags:"]
+    for flag in (flag_values[key] for key in flag_values):
+        default = "" if flag.default is None or flag.default in ("", []) or flag.default is False else flag.default
+        label = "config.KEY=VALUE" if flag.name == OVERRIDE else flag.name
+        text = flag.help.split(";\n")[0] + (f" Default: {default}." if default != "" else "")
+        lines.append(textwrap.fill(text, 100, initial_indent=f"  --{label:<18} ", subsequent_indent=" " * 23))
+    return "\n".join(lines)
+
+
+def _set_up_jax() -> None:
+    """JAX reads these when it is imported. The user's own settings win."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache_dir() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # many small programs add up
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own log; its errors still arrive as exceptions
+
+
+def _hint(near: Sequence[str]) -> str:
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+def _fail(message: str, status: int) -> int:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,57 @@
+"""From the files and folders that a user names to images with distinct output names."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from sceneparse_jax.errors import InputError
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif"}
+
+
+def find_images(paths: Iterable[str | Path], out: Path) -> dict[str, Path]:
+    """Names each image by its path below the folder given, less the suffix. Nothing in `out` is searched."""
+    found: dict[Path, tuple[str, Path]] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name an image or a folder of images.")
+        for file in _search(path, out) if path.is_dir() else [path]:
+            name = file.relative_to(path if path.is_dir() else path.parent).with_suffix("").as_posix()
+            found.setdefault(Path(os.path.abspath(file)), (name, file))  # noqa: PTH100  # links keep their own names
+    namesakes = defaultdict(list)
+    for absolute, (name, _) in found.items():
+        namesakes[name.casefold()].append(absolute)  # macOS and Windows ignore letter case
+    longer = {path: name for group in namesakes.values() if len(group) > 1 for path, name in _tell_apart(group).items()}
+    taken = {key for key, group in namesakes.items() if len(group) == 1}
+    for path, name in longer.items():
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        found[path] = (name, found[path][1])
+    return dict(found.values())
+
+
+def _search(folder: Path, out: Path) -> list[Path]:
+    root, out = folder.resolve(), out.resolve()
+    if root == out:
+        raise InputError(f"{folder} is both an input and the output folder. Choose another --out.")
+    images = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in IMAGE_SUFFIXES
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and not (out.is_relative_to(root) and (root / file.relative_to(folder)).is_relative_to(out))
+    ]
+    if not images:
+        raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+    return images
+
+
+def _tell_apart(paths: list[Path]) -> dict[Path, str]:
+    """Adds the folders in which the paths differ and, where that is not enough, the suffix."""
+    common = os.path.commonpath(paths)
+    stems = {path: path.relative_to(common).with_suffix("").as_posix() for path in paths}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    return {path: stem + path.suffix * (uses[stem.casefold()] > 1) for path, stem in stems.items()}

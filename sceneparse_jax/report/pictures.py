@@ -1,0 +1,79 @@
+"""Pictures of labels. A label is a position in `Classes`, or -1 for unknown."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import PIL.Image
+from jaxtyping import Int
+from PIL import ImageDraw, ImageFont
+
+from sceneparse_jax.data.dataset import Classes, Image
+
+Labels = Int[np.ndarray, "H W"]
+
+OPACITY = 0.55
+_TILE, _GAP, _LINE = 240, 8, 20  # of a contact sheet, in pixels
+
+
+def thumbnail(image: Image, side: int) -> Image:
+    """The image, made smaller if its longer side passes `side`."""
+    picture = PIL.Image.fromarray(image)
+    picture.thumbnail((side, side), PIL.Image.Resampling.BILINEAR, reducing_gap=1.0)
+    return np.asarray(picture)
+
+
+def sample(labels: Labels, shape: tuple[int, ...]) -> Labels:
+    """The labels under the centres of the pixels of a picture of this shape."""
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(labels.shape, shape, strict=False))
+    return labels[rows][:, columns]
+
+
+def colorize(labels: Labels, classes: Classes) -> Image:
+    """Each class in its colour, and unknown in black."""
+    return np.array([*classes.colors, (0, 0, 0)], np.uint8).take(labels, axis=0)
+
+
+def overlay(image: Image, labels: Labels, classes: Classes, side: int = 2048) -> Image:
+    """The image tinted by class, with light outlines, at most `side` pixels long. Unknown pixels are darkened."""
+    image = thumbnail(image, side)
+    labels = sample(labels, image.shape)
+    tinted = PIL.Image.blend(PIL.Image.fromarray(image), PIL.Image.fromarray(colorize(labels, classes)), OPACITY)
+    picture = np.array(tinted)
+    picture[1:][labels[1:] != labels[:-1]] = 235
+    picture[:, 1:][labels[:, 1:] != labels[:, :-1]] = 235
+    return picture
+
+
+def contact_sheet(examples: Sequence[tuple[str, Image, Labels]], classes: Classes, columns: int = 5) -> Image:
+    """A grid of captioned overlays, from (name, image, labels), above a legend."""
+    from matplotlib import font_manager
+
+    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 13)
+    tiles = [overlay(image, labels, classes, _TILE) for _, image, labels in examples]
+    width, height = _TILE + _GAP, max((len(tile) for tile in tiles), default=0) + _LINE + _GAP
+    legend_top = _GAP + -(-len(tiles) // columns) * height
+    size = (_GAP + columns * width, legend_top + -(-len(classes) // columns) * _LINE + _GAP)
+    sheet = PIL.Image.new("RGB", size, "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, ((name, _, _), tile) in enumerate(zip(examples, tiles, strict=True)):
+        x, y = _GAP + index % columns * width, _GAP + index // columns * height
+        sheet.paste(PIL.Image.fromarray(tile), (x, y))
+        draw.text((x, y + len(tile) + 2), _caption(name), "black", font)
+    for index, (name, color) in enumerate(zip(classes.names, classes.colors, strict=True)):
+        x, y = _GAP + index % columns * width, legend_top + index // columns * _LINE
+        draw.rectangle((x, y, x + 14, y + 14), color, "gray")
+        draw.text((x + 20, y), _caption(name), "black", font)
+    return np.asarray(sheet)
+
+
+def encode(picture: Image, format: str = "JPEG", quality: int = 85) -> bytes:
+    """The bytes of a JPEG or PNG file."""
+    file = io.BytesIO()
+    PIL.Image.fromarray(picture).save(file, format, quality=quality)
+    return file.getvalue()
+
+
+def _caption(name: str, length: int = 28) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= length else "…" + name[1 - length :]
