@@ -1,4 +1,4 @@
-"""Down to a working size and back. Enlarging by nearest neighbour repeats rows and columns, so it keeps every relation."""
+"""Down to a working size and back. Enlarging only repeats rows and columns, so it keeps every relation."""
 
 import numpy as np
 from PIL import Image as Pillow
