@@ -1,0 +1,85 @@
+"""One way in to every solver: `search` on a padded problem, and `solve` on a caller's arrays."""
+
+import dataclasses
+import functools
+import numbers
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Int, Key
+
+from sceneparse_jax.crf.beam import beam_search
+from sceneparse_jax.crf.inputs import checked
+from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack
+from sceneparse_jax.crf.settings import Settings
+from sceneparse_jax.errors import InputError
+
+_SOLVERS = {"beam": beam_search}
+
+
+class Result(NamedTuple):
+    """`feasible=False` says that no labelling within the rules was found, not that none exists."""
+
+    labels: Int[np.ndarray, " n"]
+    score: float
+    feasible: bool
+
+
+@functools.partial(jax.jit, static_argnames="settings")
+def search(key: Key[Array, ""], problem: Problem, settings: Settings | None = None) -> Solution:
+    """Runs `settings.solver` on a problem from `make_problem`. Pure, so it works under `jit` and `vmap`."""
+    settings = settings or Settings()
+    return evaluate(problem, _SOLVERS[settings.solver](key, problem, settings))
+
+
+def solve(
+    unary: ArrayLike,
+    affinity: ArrayLike,
+    adjacency: ArrayLike,
+    relations: ArrayLike | None = None,
+    forbidden: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+    start: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    likelihood: ArrayLike | None = None,
+    solver: str | None = None,
+    settings: Settings | None = None,
+) -> Result:
+    """Labels the n regions of any graph with K classes, under hard rules.
+
+    Maximises `Σ_i unary[i, x_i] + Σ_{i<j} affinity[i, j] · [x_i = x_j]` such that no `r, i ≠ j` has both
+    `relations[r, i, j]` and `forbidden[r, x_i, x_j]` (Roy and Todorovic, CVPR 2014).
+
+    Args:
+        unary: `[n, K]` scores. -inf bans a class from a region.
+        affinity: `[n, n]`, symmetric. The diagonal is ignored.
+        adjacency: `[n, n]` booleans. It only guides the moves.
+        relations: `[R, n, n]` booleans: region i is r of region j.
+        forbidden: `[R, K, K]` booleans: class a is never r of class b.
+        seed: The same seed gives the same labels.
+        start: `[n]` classes to start from, which may break rules. By default each region's best.
+        groups: `[G, n]` booleans: sets of regions that the default search also tries to move together.
+        likelihood: `[n, K]` log-likelihoods for the paper's starts and the `logistic` solver. By default `unary`.
+        solver: One of `SOLVERS`, in place of `settings.solver`.
+        settings: By default `Settings()`.
+
+    Returns:
+        The labels, with their score and feasibility worked out afresh from the arguments, in float64.
+
+    Example:
+        >>> unary = [[0.0, -2.0], [-1.0, 0.0]]  # the upper region leans to class 0, the lower to class 1
+        >>> below = [[[False, False], [True, False]]]  # region 1 is below region 0; class 1 is never below class 0
+        >>> solve(unary, np.zeros((2, 2)), np.ones((2, 2)), relations=below, forbidden=below).labels
+        array([0, 0], dtype=int32)
+    """
+    settings = settings or Settings()
+    if solver is not None:
+        settings = dataclasses.replace(settings, solver=solver)
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"seed is {seed!r}: give a whole number from 0 to 2**32 - 1")
+    inputs = checked(unary, affinity, adjacency, relations, forbidden, start, groups, likelihood)
+    labels = np.array(search(jax.random.key(seed), pack(inputs), settings).labels)[: len(inputs.unary)]
+    return Result(labels, inputs.score(labels), inputs.allows(labels))

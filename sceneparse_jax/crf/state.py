@@ -1,0 +1,52 @@
+"""A partial labelling within the rules, with the tables that price any change to it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from sceneparse_jax.crf.problem import Problem, clash
+
+HOLE = -1  # the label of a region that has no class for now
+
+
+class State(NamedTuple):
+    """Regions are the last axis, so that a pass over a table is a few long vector operations."""
+
+    labels: Int[Array, " N"]
+    value: Float[Array, "K N"]  # a class's unary plus the region's affinity to the others of that class
+    blockers: Int[Array, "K N"]  # how many other regions rule that class out
+
+
+def empty(problem: Problem) -> State:
+    value = problem.unary.T
+    return State(jnp.where(problem.real, HOLE, 0).astype(jnp.int32), value, jnp.zeros(value.shape, jnp.int16))
+
+
+def row(table: Array, index: Array, axis: int = 0) -> Array:
+    """`table[index]` without the work of wrapping a negative index."""
+    return jax.lax.dynamic_index_in_dim(table, index, axis, keepdims=False, allow_negative_indices=False)
+
+
+def ruled_out(problem: Problem, region: Array, label: Array) -> Bool[Array, "K N"]:
+    """The classes that the other regions cannot take while `region` has `label`."""
+    forbidden = jnp.where(label == HOLE, 0, row(problem.forbidden, label, 1))
+    return clash(row(problem.relations, region, 1)[:, None, :], forbidden[:, :, None])
+
+
+def assign(problem: Problem, state: State, region: Array, label: Array) -> State:
+    """Changes one label, in time proportional to K × N."""
+    classes, size = state.value.shape
+    old = row(state.labels, region)
+    sign = (jnp.arange(classes) == label).astype(jnp.float32) - (jnp.arange(classes) == old)
+    return State(
+        jnp.where(jnp.arange(size) == region, label, state.labels),
+        state.value + sign[:, None] * row(problem.affinity, region),
+        state.blockers + ruled_out(problem, region, label) - ruled_out(problem, region, old),
+    )
+
+
+def own(table: Array, labels: Int[Array, " N"]) -> Array:
+    """Each region's entry of a [K, N] table, or 0 for a hole."""
+    return jnp.where(labels == HOLE, 0, table[jnp.maximum(labels, 0), jnp.arange(len(labels))])
