@@ -105,10 +105,14 @@ def _help(name: str, verb: ModuleType, flag_values: flags.FlagValues) -> str:
 
 
 def _set_up_jax() -> None:
-    """JAX reads these when it is imported. The user's own settings win."""
+    """Keeps compiled code between runs, and the log quiet. The user's own settings win."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache_dir() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # many small programs add up
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own log; its errors still arrive as exceptions
+
+    from sceneparse_jax.optim.devices import use_all_cores  # JAX reads the environment as it is imported
+
+    use_all_cores()
 
 
 def _hint(near: Sequence[str]) -> str:

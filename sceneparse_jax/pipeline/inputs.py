@@ -1,13 +1,14 @@
-"""From the files and folders that a user names to images with distinct output names."""
+"""From the files and folders that a user names to images with distinct output names, or to their masks."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from sceneparse_jax.data import IMAGE_SUFFIXES, Example
 from sceneparse_jax.errors import InputError
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif"}
+MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".npy")
 
 
 def find_images(paths: Iterable[str | Path], out: Path) -> dict[str, Path]:
@@ -30,6 +31,25 @@ def find_images(paths: Iterable[str | Path], out: Path) -> dict[str, Path]:
         taken.add(name.casefold())
         found[path] = (name, found[path][1])
     return dict(found.values())
+
+
+def find_predictions(folder: Path, examples: Sequence[Example]) -> dict[str, Path]:
+    """Each example's mask: the file whose path in `folder` is the example's name, or the end of its image's path."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. --predictions names a folder of masks.")
+    candidates = [file for file in folder.rglob("*") if file.suffix.lower() in MASK_SUFFIXES]
+    candidates.sort(key=lambda file: -MASK_SUFFIXES.index(file.suffix.lower()))  # of two with one name, the PNG wins
+    masks = {file.relative_to(folder).with_suffix("").as_posix(): file for file in candidates}
+    found: dict[Path, str] = {}
+    for example in examples:
+        parts = example.files[0].with_suffix("").parts if example.files else ()
+        names = [example.name, *("/".join(parts[start:]) for start in range(len(parts)))]
+        mask = next((masks[name] for name in names if name in masks), None)
+        if mask is None:
+            raise InputError(f"{folder} has no mask for {example.name}. Add {example.name}.png, or choose a split.")
+        if found.setdefault(mask, example.name) != example.name:
+            raise InputError(f"{mask} fits both {found[mask]} and {example.name}. Keep the masks in such subfolders.")
+    return {name: mask for mask, name in found.items()}
 
 
 def _search(folder: Path, out: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Accuracy figures, all read off one confusion matrix. K classes."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
     return np.roll(counts[1:], -1, axis=1)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Metrics:
     """A mean leaves out the classes for which its figure is undefined, and is 0 if no pixel is labelled."""
 
@@ -47,6 +48,13 @@ class Metrics:
     @property
     def mean_iou(self) -> float:
         return _mean(self.ious)
+
+    def per_class(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+        columns = zip(names, self.confusion.sum(axis=1).tolist(), self.accuracies, self.ious, strict=True)
+        return {name: {"pixels": pixels, "accuracy": accuracy, "iou": iou} for name, pixels, accuracy, iou in columns}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value:.4f}' for name, value in self.summary().items())})"
 
     def summary(self) -> dict[str, Any]:
         return {"pixel_accuracy": self.pixel_accuracy, "mean_iou": self.mean_iou, "class_accuracy": self.class_accuracy}

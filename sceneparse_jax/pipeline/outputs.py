@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -13,9 +14,13 @@ import PIL.Image
 from PIL.PngImagePlugin import PngInfo
 
 from sceneparse_jax import files
-from sceneparse_jax.data.dataset import Classes
+from sceneparse_jax.data import UNKNOWN, Classes, Mask, read_mask
+from sceneparse_jax.data.images import open_picture
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.report import pictures
+from sceneparse_jax.report.gallery import Card, parse_card, worst
+from sceneparse_jax.report.reports import Labelled, write_predictions
 from sceneparse_jax.report.results import Parse
 
 LABELS, OVERLAY, DETAILS, ARRAYS = ".png", ".overlay.jpg", ".json", ".npz"
@@ -37,24 +42,32 @@ def label_images(
     other_inputs: Iterable[Path] = (),
 ) -> Written:
     """Calls `label(name, path)` on all cores and writes every result. An `InputError` fails that image alone."""
-    from sceneparse_jax.pipeline.parallel import thread_map
-
     _refuse_to_overwrite(images, out, arrays, other_inputs)
-    failures: dict[str, str] = {}
 
-    def process(name: str) -> tuple[str, Classes, np.ndarray] | None:
+    def process(name: str) -> tuple[Labelled, Classes, Card] | InputError:
         try:
             parse = label(name, images[name])
         except InputError as error:
-            failures[name] = str(error)
-            return None
+            return error
         write_parse(parse, out, name, arrays=arrays, source=_fingerprint(images[name], out))
-        areas = np.bincount(parse.regions.ravel(), minlength=len(parse.scores))
-        return name, parse.classes, np.bincount(parse.region_labels, areas, len(parse.classes)) / areas.sum()
+        confidence = float(np.average(parse.confidence, weights=parse.areas))
+        by_rules = sum(change.rule is not None for change in parse.changes)
+        summary = Labelled(name, name + OVERLAY, parse.cover, confidence, by_rules, parse.scene)
+        return summary, parse.classes, parse_card(name, confidence, parse)
 
-    done = [row for row in thread_map(process, list(images), "Labelling") if row]
+    failures: dict[str, str] = {}
+    done: list[Labelled] = []
+    cards: list[Card] = []
+    for name, result in zip(images, thread_map(process, images, "Labelling"), strict=True):
+        if isinstance(result, InputError):
+            failures[name] = str(result) if images[name].name in str(result) else f"{images[name]}: {result}"
+        else:
+            summary, classes, card = result
+            done.append(summary)
+            cards = worst([*cards, card])
     if done:
-        _write_cover(out / "cover.csv", done[0][1], {name: cover for name, _, cover in done})
+        _write_cover(out / "cover.csv", classes, done)
+        write_predictions(out / "report.html", title, done, classes, cards, failures)
     return Written(len(done), failures, out / "report.html")
 
 
@@ -62,6 +75,7 @@ def write_parse(parse: Parse, out: Path, name: str, *, arrays: bool = False, sou
     """Writes the labels first: their `source` is what marks all of this name's files as ours to replace."""
     tags = PngInfo()
     tags.add_text("Source", source)
+    tags.add_text("Classes", json.dumps(dict(zip(parse.classes.names, map(int, parse.classes.ids), strict=True))))
     with files.replacing(out / (name + LABELS)) as file:
         _label_image(parse).save(file, "PNG", pnginfo=tags, compress_level=3)
     picture = pictures.overlay(parse.image, parse.region_labels.astype(np.int16)[parse.regions], parse.classes)
@@ -70,6 +84,18 @@ def write_parse(parse: Parse, out: Path, name: str, *, arrays: bool = False, sou
     if arrays:
         with files.replacing(out / (name + ARRAYS)) as file:
             np.savez_compressed(file, labels=parse.labels, regions=parse.regions, scores=parse.scores)
+
+
+def read_labels(path: Path, classes: Classes) -> Mask:
+    """Reads any tool's mask. Ours name their classes, so they are matched by name, whatever their ids."""
+    if path.suffix == LABELS:
+        with open_picture(path) as picture:
+            ids = json.loads(picture.info.get("Classes", "{}"))
+            if shared := ids.keys() & set(classes.names):
+                lookup = np.full(1 << 16, UNKNOWN, np.int16)
+                lookup[[ids[name] for name in shared]] = [classes.names.index(name) for name in shared]
+                return lookup[np.asarray(picture)]
+    return read_mask(path, classes)
 
 
 def _label_image(parse: Parse) -> PIL.Image.Image:
@@ -103,11 +129,11 @@ def _details(parse: Parse) -> dict[str, Any]:
     return details | {"tree": merges}
 
 
-def _write_cover(path: Path, classes: Classes, covers: Mapping[str, np.ndarray]) -> None:
+def _write_cover(path: Path, classes: Classes, images: Iterable[Labelled]) -> None:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["image", *map(_as_text, classes.names)])
-    writer.writerows([_as_text(name), *(f"{share:.6f}" for share in cover)] for name, cover in covers.items())
+    writer.writerows([_as_text(image.name), *(f"{share:.6f}" for share in image.cover)] for image in images)
     text = table.getvalue()
     files.write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))  # Excel needs the mark
 
@@ -124,9 +150,9 @@ def _fingerprint(image: Path, out: Path) -> str:
 
 def _recorded_source(labels: Path) -> str | None:
     try:
-        with PIL.Image.open(labels) as image:
-            return image.info.get("Source")
-    except OSError:
+        with open_picture(labels) as picture:
+            return picture.info.get("Source")
+    except InputError:
         return None
 
 

@@ -1,0 +1,34 @@
+"""Speed and memory beside the peers, on generated inputs or on your data.
+
+The peers come with the `peers` extra. One that is not installed is listed as such.
+
+example:
+  sceneparse bench --only search --quick
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from sceneparse_jax.bench import names
+from sceneparse_jax.cli.flags import define_data_flags, load_data
+from sceneparse_jax.errors import InputError
+
+
+def define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE_list("only", [], f"Which to run, with commas between: {', '.join(names())}.", flag_values)
+    flags.DEFINE_bool("quick", False, "Small inputs: shows that it runs, not how fast.", flag_values)
+    flags.DEFINE_string("out", "bench", "The folder for bench.json and bench.md.", flag_values)
+    define_data_flags(flag_values, required=False)
+
+
+def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
+    from sceneparse_jax.bench.suite import run_suite
+
+    if unknown := [name for name in flag_values.only if name not in names()]:
+        raise InputError(f"there is no benchmark {unknown[0]!r}. --only takes {', '.join(names())}.")
+    data = load_data(flag_values) if flag_values.data else None
+    out = Path(flag_values.out)
+    print(run_suite(flag_values.only or names(), data, flag_values.quick, out, source=flag_values.data))
+    print(f"Results: {out / 'bench.json'}")
+    return 0

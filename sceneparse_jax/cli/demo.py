@@ -1,0 +1,65 @@
+"""The whole job on generated scenes: offline, with nothing to prepare.
+
+It generates a data set, trains on it with gradients and the swarm, learns rules, evaluates, and
+labels two real photos.
+
+example:
+  sceneparse demo --out demo
+"""
+
+import importlib.resources
+from pathlib import Path
+
+from absl import flags
+
+from sceneparse_jax.cli.flags import define_config_flags, load_config
+from sceneparse_jax.cli.results import print_devices, print_evaluation, print_written
+from sceneparse_jax.cli.train import RESUME as RESUME
+from sceneparse_jax.errors import InputError
+
+RULES = b'never = [["sky", "below", "grass"]]\n'
+MARKER = ".sceneparse-demo"
+
+
+def define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE_string("out", "demo", "The folder to write to.", flag_values)
+    flags.DEFINE_integer("scenes", 60, "How many scenes to generate.", lower_bound=10, flag_values=flag_values)
+    define_config_flags(flag_values, default="classic:quick")
+
+
+def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
+    from sceneparse_jax import files
+    from sceneparse_jax.data import generate_scenes, read_image, with_fold, write_dataset
+    from sceneparse_jax.pipeline.evaluate import evaluate
+    from sceneparse_jax.pipeline.fit import fit
+    from sceneparse_jax.pipeline.outputs import label_images
+    from sceneparse_jax.pipeline.parse import parse
+
+    out, config = Path(flag_values.out), load_config(flag_values)
+    if not (out / MARKER).exists() and (taken := [n for n in ("data", "rules.toml") if (out / n).exists()]):
+        raise InputError(f"{out / taken[0]} exists, and the demo would overwrite it. Choose another --out.")
+    files.write_bytes(out / MARKER, b"")
+    print_devices()
+
+    data = with_fold(generate_scenes(flag_values.scenes, seed=0), 0)
+    print(f"\n1. Generating {len(data)} scenes in {out / 'data'}")
+    if not (out / "rules.toml").exists():  # written last, so a second run keeps the data and any edits to the rules
+        write_dataset(data, out / "data")
+        files.write_bytes(out / "rules.toml", RULES)
+
+    print(f"\n2. Training on four fifths of them in {out / 'run'}, under {out / 'rules.toml'}")
+    model = fit(data, config, rules=out / "rules.toml", workdir=out / "run")
+    print(f"Rules that always hold: {', '.join(map(str, model.rules[:3]))}{', ...' * (len(model.rules) > 3)}")
+
+    print("\n3. Labelling two real photos. The model has seen only drawings, so expect mistakes.")
+    photos = {
+        "pagoda": Path(str(importlib.resources.files("sklearn.datasets.images") / "china.jpg")),
+        "rocket": Path(str(importlib.resources.files("skimage.data") / "rocket.jpg")),
+    }
+    status = print_written(label_images(photos, lambda _, path: parse(model, read_image(path)), out / "photos"))
+
+    print("\n4. Evaluating")
+    evaluation = evaluate(model, data)
+    report = evaluation.write(out, "The demo's model, on generated scenes", out / "run" / "history.jsonl")
+    print_evaluation(evaluation.figures, report)
+    return status

@@ -1,0 +1,41 @@
+"""Scores a model, or any tool's masks, and writes metrics.json and a report.
+
+It scores the test split, or else the validation split, or else all of the data.
+
+examples:
+  sceneparse evaluate --workdir runs/first --data my_data --fold 0
+  sceneparse evaluate --predictions their_masks --data my_data --out scores
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from sceneparse_jax.cli.flags import define_data_flags, define_rules_flag, load_data
+from sceneparse_jax.cli.results import print_evaluation
+from sceneparse_jax.errors import InputError
+
+
+def define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The folder of a trained model.", flag_values)
+    flags.DEFINE_string("predictions", None, "A folder of masks named like the images, in its place.", flag_values)
+    flags.DEFINE_string("out", None, "The folder to write to. Default: the folder that is scored.", flag_values)
+    define_rules_flag(flag_values, "A rules.toml. A model keeps to it; for masks, the violations are counted.")
+    define_data_flags(flag_values)
+
+
+def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
+    from sceneparse_jax.pipeline.evaluate import evaluate, evaluate_predictions
+
+    if (flag_values.workdir is None) == (flag_values.predictions is None):
+        raise InputError("give either --workdir, to score a model, or --predictions, to score a folder of masks.")
+    scored = Path(flag_values.workdir or flag_values.predictions)
+    if flag_values.workdir:
+        from sceneparse_jax.pipeline import store
+
+        evaluation = evaluate(store.load(scored), load_data(flag_values), rules=flag_values.rules)
+    else:
+        evaluation = evaluate_predictions(scored, load_data(flag_values), rules=flag_values.rules)
+    report = evaluation.write(flag_values.out or scored, f"{scored} on {flag_values.data}", scored / "history.jsonl")
+    print_evaluation(evaluation.figures, report)
+    return 0

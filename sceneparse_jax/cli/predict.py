@@ -1,0 +1,54 @@
+"""Labels photos, with your own model or a shipped one for outdoor scenes.
+
+For each image it writes NAME.png (class ids), NAME.overlay.jpg and NAME.json (the tree, and what
+the rules changed); for all of them, cover.csv and report.html.
+
+examples:
+  sceneparse predict --out out photo.jpg
+  sceneparse predict --workdir runs/first --rules rules.toml --out out photos/
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from sceneparse_jax.cli.flags import define_output_flags, define_rules_flag
+from sceneparse_jax.cli.results import print_written
+from sceneparse_jax.errors import InputError
+
+POSITIONAL = "IMAGE_OR_DIR..."
+
+
+def define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The folder of a trained model.", flag_values)
+    flags.DEFINE_enum(
+        "model",
+        "default",
+        ["default", "classic"],
+        "The shipped model to use when there is no --workdir. classic downloads nothing.",
+        flag_values,
+    )
+    define_output_flags(flag_values)
+    define_rules_flag(flag_values)
+
+
+def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
+    from sceneparse_jax.data import read_image
+    from sceneparse_jax.pipeline import store
+    from sceneparse_jax.pipeline.inputs import find_images
+    from sceneparse_jax.pipeline.outputs import label_images
+    from sceneparse_jax.pipeline.parse import parse
+    from sceneparse_jax.rules import as_rules
+
+    if not positional:
+        raise InputError("name an image or a folder of images, as in `sceneparse predict --out out photo.jpg`.")
+    if flag_values.workdir and flag_values["model"].present:
+        raise InputError("give either --workdir, for your own model, or --model, for a shipped one.")
+    out = Path(flag_values.out)
+    images = find_images(positional, out)
+    model = store.load(flag_values.workdir) if flag_values.workdir else store.load_shipped(flag_values.model)
+    rules = as_rules(flag_values.rules, model.classes.names)
+    written = label_images(
+        images, lambda _, path: parse(model, read_image(path), rules=rules), out, arrays=flag_values.arrays
+    )
+    return print_written(written)

@@ -1,0 +1,191 @@
+"""Scoring a model, or any tool's masks, against the true masks."""
+
+import dataclasses
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sceneparse_jax import files
+from sceneparse_jax.buckets import pad_to
+from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
+from sceneparse_jax.errors import InputError
+from sceneparse_jax.pipeline.inputs import find_predictions
+from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
+from sceneparse_jax.pipeline.outputs import read_labels
+from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.regions.geometry import borders, class_counts
+from sceneparse_jax.report import reports
+from sceneparse_jax.report.gallery import Card, mask_card, parse_card, worst
+from sceneparse_jax.report.results import Parse
+from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
+
+if TYPE_CHECKING:
+    from sceneparse_jax.pipeline.model import Model
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Metrics):
+    """The metrics of the final labels, and what lies behind them."""
+
+    classes: Classes
+    stages: dict[str, Metrics]  # "leaves" and "search", or "predictions"
+    figures: dict[str, Any]  # what metrics.json holds
+    cards: list[Card]
+
+    def write(self, out: str | os.PathLike, subtitle: str = "", history: Path | None = None) -> Path:
+        """Writes metrics.json and the report, whose path it returns. `history` is a run's history.jsonl."""
+        files.write_json(Path(out) / "metrics.json", self.figures)
+        report = Path(out) / "evaluation.html"
+        reports.write_evaluation(report, subtitle, self.figures, self.classes, self.cards, _read_history(history))
+        return report
+
+    def _repr_html_(self) -> str:
+        return reports.evaluation_fragment(self.figures, self.classes)
+
+
+class _Scored(NamedTuple):
+    """One image."""
+
+    confusions: dict[str, np.ndarray]  # by stage, the final one last
+    broken: dict[str, list[Rule]]  # by the truth, then by stage
+    extras: dict[str, float]  # figures that are averaged over the images that have them
+    card: Card
+
+
+def evaluate(model: "Model", data: Dataset, *, rules: RuleSource = None) -> Evaluation:
+    """Scores a model on the test split, or else the validation split, or else all of the data.
+
+    Classes are matched by name. Unknown pixels count in no figure. `rules` hold beside the model's own.
+    """
+    from sceneparse_jax.pipeline.parse import parse
+
+    added = as_rules(rules, model.classes.names)
+    held = as_rules([*model.rules, *added], model.classes.names)
+    return evaluate_parser(lambda image: parse(model, image, rules=added), match_classes(data, model.classes), held)
+
+
+def evaluate_parser(parser: Callable[[np.ndarray], Parse], data: Dataset, rules: Sequence[Rule] = ()) -> Evaluation:
+    """Scores any function from an image to its parse in the data's classes. `rules` are only counted."""
+
+    def score(example: Example) -> _Scored:
+        image, truth = example.read()
+        parse = parser(image)
+        labels = {"leaves": parse.scores.argmax(axis=1), "search": parse.region_labels}
+        masks = {stage: label.astype(np.int16)[parse.regions] for stage, label in labels.items()}
+        confusions, violations = _compare(truth, masks, data.classes, rules)
+        accuracy = _accuracy(confusions["search"])
+        extras = {}
+        if parse.scene is not None and example.scene is not None:
+            extras["scene_accuracy"] = float(parse.scene == example.scene)
+        if parse.tree is not None and accuracy is not None:
+            extras["tree_coverage"] = _tree_coverage(parse, truth)
+        return _Scored(confusions, violations, extras, parse_card(example.name, accuracy, parse, truth))
+
+    return _gather(score, evaluation_split(data), rules)
+
+
+def evaluate_predictions(folder: str | os.PathLike, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
+    """Scores a folder of masks named like the images. A pixel with no class is wrong; `rules` are only counted."""
+    data = evaluation_split(data)
+    counted = as_rules(rules, data.classes.names)
+    paths = find_predictions(Path(folder), data.examples)
+
+    def score(example: Example) -> _Scored:
+        image, truth = example.read()
+        predicted = read_labels(paths[example.name], data.classes)
+        if predicted.shape != truth.shape:
+            found, wanted = (f"{width} x {height}" for height, width in (predicted.shape, truth.shape))
+            raise InputError(f"{paths[example.name]} is {found}, but its image is {wanted}. Save it at that size.")
+        confusions, violations = _compare(truth, {"predictions": predicted}, data.classes, counted)
+        card = mask_card(example.name, _accuracy(confusions["predictions"]), image, predicted, truth)
+        return _Scored(confusions, violations, {}, card)
+
+    return _gather(score, data, counted)
+
+
+def _compare(
+    truth: Mask, masks: Mapping[str, Mask], classes: Classes, rules: Sequence[Rule]
+) -> tuple[dict[str, np.ndarray], dict[str, list[Rule]]]:
+    confusions = {stage: confusion_matrix(truth, mask, len(classes)) for stage, mask in masks.items()}
+    return confusions, {name: broken(mask, rules, classes.names) for name, mask in {"truth": truth, **masks}.items()}
+
+
+def _accuracy(confusion: np.ndarray) -> float | None:
+    return Metrics(confusion).pixel_accuracy if confusion.any() else None
+
+
+def _tree_coverage(parse: Parse, truth: Mask) -> float:
+    import jax
+
+    from sceneparse_jax import rnn
+
+    count = len(parse.scores)
+    adjacency = np.zeros((count, count), bool)
+    adjacency[tuple(parse.regions.ravel()[pixels] for pixels in borders(parse.regions))] = True
+    counts = class_counts(parse.regions, truth, len(parse.classes))
+    graph = rnn.make_graph(np.zeros((count, 0)), adjacency, parse.areas, counts)
+    padded = len(graph.area)
+    children = np.array([merge.children for merge in parse.tree or ()], np.int32).reshape(-1, 2)
+    children[children >= count] += padded - count  # merges are numbered after the padding
+    return float(jax.jit(rnn.coverage)(graph, pad_to(children, (padded - 1,), rnn.NO_NODE)))
+
+
+def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[Rule]) -> Evaluation:
+    """Sums the images' results as they arrive, so that memory does not grow with their pixels."""
+    confusions: dict[str, np.ndarray] = {}
+    violations: dict[str, Counter[Rule]] = defaultdict(Counter)
+    offenders: Counter[str] = Counter()
+    cards: list[Card] = []
+    images = []
+    for scored in thread_map(score, data.examples, "Evaluating"):
+        confusions = {stage: confusions.get(stage, 0) + counts for stage, counts in scored.confusions.items()}
+        for source, found in scored.broken.items():
+            violations[source].update(found)
+            offenders[source] += bool(found)
+        cards = worst([*cards, scored.card])
+        own = Metrics(list(scored.confusions.values())[-1])
+        summary = own.summary() if own.pixels else dict.fromkeys(own.summary())
+        images.append({"name": scored.card.name, **summary, **scored.extras})
+    if not any(counts.any() for counts in confusions.values()):
+        raise InputError(
+            f"no pixel to score is labelled {' or '.join(data.classes.names[:3])}. Run `sceneparse check`."
+        )
+
+    stages = {stage: Metrics(counts if counts[:, -1].any() else counts[:, :-1]) for stage, counts in confusions.items()}
+    final = list(stages.values())[-1]
+    extras = {key: [image[key] for image in images if key in image] for key in ("scene_accuracy", "tree_coverage")}
+    figures = {
+        **final.summary(),
+        **{key: float(np.mean(values)) if values else None for key, values in extras.items()},
+        "split": data.examples[0].split if data.examples[0].split in ("test", "val") else "all",
+        "images": len(images),
+        "labelled_pixels": final.pixels,
+        "classes": list(data.classes.names),
+        "per_class": final.per_class(data.classes.names),
+        "rules": {str(rule): {source: counts[rule] for source, counts in violations.items()} for rule in rules},
+        "stages": {
+            stage: metrics.summary()
+            | {
+                "images_breaking_rules": offenders[stage],
+                "per_class": metrics.per_class(data.classes.names),
+                "confusion": metrics.confusion.tolist(),
+            }
+            for stage, metrics in stages.items()
+        },
+        "per_image": images,
+    }
+    return Evaluation(final.confusion, data.classes, stages, figures, cards)
+
+
+def _read_history(path: Path | None) -> list[dict[str, Any]]:
+    if path is None or not path.exists():
+        return []
+    try:
+        return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it: only the training curves need it.") from None

@@ -1,0 +1,142 @@
+"""What the pages of `evaluate`, `predict` and `refine` hold, and what results show in a notebook."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sceneparse_jax.data.dataset import Classes
+from sceneparse_jax.report import page, pictures
+from sceneparse_jax.report.gallery import Card, gallery
+from sceneparse_jax.report.page import Cell, Confusion, Headline, Plots, Table, count_cell, percent, share_cell
+from sceneparse_jax.report.results import Parse
+
+Figures = Mapping[str, Any]  # what metrics.json holds
+
+STAGES = {"leaves": "Leaves alone", "search": "After the search", "predictions": "Predictions"}
+MEASURES = {"pixel_accuracy": "Pixel accuracy", "mean_iou": "Mean IoU", "class_accuracy": "Class accuracy"}
+EXTRAS = {"scene_accuracy": "Scene accuracy", "tree_coverage": "Tree coverage"}
+
+
+class Labelled(NamedTuple):
+    """What a report keeps of every image that was labelled."""
+
+    name: str
+    overlay: str  # its file, relative to the page
+    cover: np.ndarray
+    confidence: float
+    changed_by_rules: int  # regions
+    scene: str | None
+
+
+def write_evaluation(
+    path: Path, subtitle: str, figures: Figures, classes: Classes, cards: list[Card], history: Sequence[Figures]
+) -> None:
+    from sceneparse_jax.report.plots import training_curves  # matplotlib is slow to import
+
+    measures = MEASURES | EXTRAS
+    headline = {label: percent(figures[key]) for key, label in measures.items() if figures.get(key) is not None}
+    counts = list(figures["stages"].values())[-1]["confusion"]
+    sections: list[page.Section] = [
+        Headline(headline | {"Images": f"{figures['images']:,}"}),
+        gallery(cards, classes, figures["images"], "pixel accuracy"),
+        stage_table(figures),
+        _class_table(figures, classes),
+        Confusion("Confusion matrix", _class_cells(classes), [*classes.names, "no class"][: len(counts[0])], counts),
+        _rule_table(figures),
+        Plots("Training", training_curves(history)),
+        _image_table(figures),
+    ]
+    page.write_page(path, "Evaluation", subtitle, sections)
+
+
+def write_predictions(
+    path: Path, title: str, images: Sequence[Labelled], classes: Classes, cards: list[Card], failures: Mapping[str, str]
+) -> None:
+    headline = {
+        "Images": f"{len(images):,}",
+        "Mean confidence": percent(float(np.mean([image.confidence for image in images]))),
+        "Regions changed by a rule": f"{sum(image.changed_by_rules for image in images):,}",
+    }
+    covers = np.stack([image.cover for image in images])
+    cover_rows = [
+        [name, share_cell(float(cover.mean())), count_cell(int(np.count_nonzero(cover)))]
+        for name, cover in zip(_class_cells(classes), covers.T, strict=True)
+    ]
+    scenes = any(image.scene for image in images)
+    columns = ["Image", "Confidence", "Regions changed by a rule", "Largest class"] + ["Scene"] * scenes
+    image_rows: list[list[Cell | str]] = [
+        [
+            Cell(image.name, link=image.overlay),
+            share_cell(image.confidence),
+            count_cell(image.changed_by_rules),
+            classes.names[int(image.cover.argmax())],
+            *[image.scene or ""] * scenes,
+        ]
+        for image in sorted(images, key=lambda image: image.confidence)
+    ]
+    sections: list[page.Section] = [
+        Headline(headline | ({"Skipped": f"{len(failures):,}"} if failures else {})),
+        Table("Skipped", ["Image", "Why"], list(failures.items())),
+        gallery(cards, classes, len(images), "confidence"),
+        Table("Cover", ["Class", "Mean share of an image", "Images"], cover_rows),
+        Table("All images", columns, image_rows),
+    ]
+    page.write_page(path, title, "Confidence is the probability of a pixel's final class before the search.", sections)
+
+
+def parse_fragment(parse: Parse) -> str:
+    """Plain HTML with no script, which every notebook viewer shows."""
+    picture = pictures.overlay(parse.image, parse.region_labels[parse.regions], parse.classes, 720)
+    shares = sorted(zip(parse.cover.tolist(), _class_cells(parse.classes), strict=True), reverse=True)
+    rows = [[name, share_cell(share)] for share, name in shares if share]
+    by_rule = sum(change.rule is not None for change in parse.changes)
+    note = f"{len(parse.scores)} regions. The search changed {len(parse.changes)}, {by_rule} of them for a rule."
+    table = Table(f"Scene: {parse.scene}" if parse.scene else "", ["Class", "Cover"], rows, note)
+    return page.render("notebook.html", picture=pictures.encode(picture), tables=[table])
+
+
+def evaluation_fragment(figures: Figures, classes: Classes) -> str:
+    return page.render("notebook.html", picture=None, tables=[stage_table(figures), _class_table(figures, classes)])
+
+
+def stage_table(figures: Figures) -> Table:
+    ruled = bool(figures["rules"])
+    rows = [
+        [
+            Cell(STAGES[name]),
+            *(share_cell(stage[key]) for key in MEASURES),
+            *[count_cell(stage["images_breaking_rules"])] * ruled,
+        ]
+        for name, stage in figures["stages"].items()
+    ]
+    return Table("Stages", ["Stage", *MEASURES.values(), *["Images that break a rule"] * ruled], rows)
+
+
+def _class_cells(classes: Classes) -> list[Cell]:
+    return [Cell(name, color=color) for name, color in zip(classes.names, classes.colors, strict=True)]
+
+
+def _class_table(figures: Figures, classes: Classes) -> Table:
+    earlier = list(figures["stages"])[:-1]
+    rows = []
+    for name in _class_cells(classes):
+        own = figures["per_class"][name.text]
+        shares = [own["pixels"] / figures["labelled_pixels"], own["accuracy"], own["iou"]]
+        shares += [figures["stages"][stage]["per_class"][name.text]["iou"] for stage in earlier]
+        rows.append([name, *map(share_cell, shares)])
+    columns = ["Class", "True share", "Accuracy", "IoU", *(f"IoU, {STAGES[stage].lower()}" for stage in earlier)]
+    return Table("Classes", columns, rows)
+
+
+def _rule_table(figures: Figures) -> Table:
+    rows = [[Cell(rule), *map(count_cell, counts.values())] for rule, counts in figures["rules"].items()]
+    columns = ["Rule", "True masks", *(STAGES[stage] for stage in figures["stages"])]
+    return Table("Rules", columns, rows, "How many images break each rule.")
+
+
+def _image_table(figures: Figures) -> Table:
+    images = sorted(figures["per_image"], key=lambda image: (image["pixel_accuracy"] is None, image["pixel_accuracy"]))
+    rows = [[image["name"], share_cell(image["pixel_accuracy"]), share_cell(image["mean_iou"])] for image in images]
+    return Table("All images", ["Image", "Pixel accuracy", "Mean IoU"], rows)
