@@ -1,34 +1,69 @@
 """Data sets from arrays in memory."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from sceneparse_jax.data.classes import as_classes
+from sceneparse_jax.data.classes import as_table
+from sceneparse_jax.data.codebook import Unknown, make_codebook
 from sceneparse_jax.data.dataset import Classes, Dataset, Example, Image, Mask
+from sceneparse_jax.data.findings import Findings
 from sceneparse_jax.data.images import as_image
-
-
-def _held(image: Image, mask: Mask) -> tuple[Image, Mask]:
-    return image, mask
+from sceneparse_jax.data.masks import as_raw, tally
+from sceneparse_jax.errors import InputError
 
 
 def from_arrays(
     images: Iterable[Any],
     masks: Iterable[Any],
-    classes: Classes | Iterable[str],
+    classes: Classes | Iterable[str] | None = None,
     *,
-    names: Sequence[str] | None = None,
-    splits: Sequence[str | None] | None = None,
-    groups: Sequence[str | None] | None = None,
-    scenes: Sequence[str | None] | None = None,
+    unknown: Unknown = None,
+    names: Iterable[str] | None = None,
+    splits: Iterable[str | None] | None = None,
+    groups: Iterable[str | None] | None = None,
+    scenes: Iterable[str | None] | None = None,
 ) -> Dataset:
-    examples = []
-    for i, (image, mask) in enumerate(zip(images, masks, strict=True)):
-        mask = np.asarray(mask).astype(np.int16)
-        read = functools.partial(_held, as_image(image), np.where(mask == 255, -1, mask))
-        split, group, scene = (column[i] if column else None for column in (splits, groups, scenes))
-        examples.append(Example(names[i] if names else f"{i:04d}", read, split, group, scene))
-    return Dataset(as_classes(classes), tuple(examples))
+    """Makes a data set of arrays or Pillow pictures, whose values are read as those of files are.
+
+    Example:
+        data = from_arrays([image], [mask], ["sky", "grass"])  # the mask holds 0, 1, and -1 or 255 for unknown
+
+    `names`, `splits`, `groups` and `scenes` have one item for each image.
+    """
+    pictures = [as_image(image, f"image {index}").copy() for index, image in enumerate(images)]
+    if not pictures:
+        raise InputError("images is empty: give at least one")
+
+    def column(what: str, items: Iterable[Any] | None) -> list[Any]:
+        cells = [None] * len(pictures) if items is None else list(items)
+        if len(cells) != len(pictures):
+            raise InputError(f"there are {len(pictures)} images and {len(cells)} {what}: give one for each image")
+        return cells
+
+    raws = [as_raw(mask, f"mask {index}") for index, mask in enumerate(column("masks", masks))]
+    for index, (picture, raw) in enumerate(zip(pictures, raws, strict=True)):
+        if raw.values.shape != picture.shape[:2]:
+            raise InputError(f"mask {index} has the shape {raw.values.shape} and its image {picture.shape[:2]}")
+    names = [f"{index:04d}" if name is None else str(name) for index, name in enumerate(column("names", names))]
+    if len(set(names)) < len(names):
+        raise InputError("two images have one name: names must differ")
+    splits = column("splits", splits)
+    if strange := set(splits) - {"train", "val", "test", None}:
+        raise InputError(f"splits holds {strange.pop()!r}: each must be train, val, test or None")
+    groups, scenes = (
+        [None if cell is None else str(cell) for cell in column(what, items)]
+        for what, items in (("groups", groups), ("scenes", scenes))
+    )
+
+    findings = Findings()
+    tallies = [tally(raw, f"mask {index}") for index, raw in enumerate(raws)]
+    codebook = make_codebook(tallies, None if classes is None else as_table(classes), findings, unknown=unknown)
+    findings.raise_first()
+    findings.log_warnings()
+    reads = [functools.partial(_copies, image, codebook.decode(raw)) for image, raw in zip(pictures, raws, strict=True)]
+    return Dataset(codebook.classes, tuple(map(Example, names, reads, splits, groups, scenes)))
+
+
+def _copies(image: Image, mask: Mask) -> tuple[Image, Mask]:
+    return image.copy(), mask.copy()

@@ -1,41 +1,58 @@
-"""The two published data sets, whose classes are fixed by their authors and not stated in their folders."""
+"""Published data sets, whose classes are fixed by their authors and not stated in their folders."""
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
+from sceneparse_jax.data.classes import Entry, Table, as_table
 
-from sceneparse_jax.data.dataset import Classes, Mask
+_SBD = {
+    "sky": (135, 190, 235), "tree": (30, 110, 60), "road": (125, 120, 130), "grass": (130, 195, 80),
+    "water": (35, 90, 180), "building": (200, 100, 75), "mountain": (140, 105, 60), "foreground": (245, 180, 40),
+}  # fmt: skip
 
-SBD = Classes(
-    names=("sky", "tree", "road", "grass", "water", "building", "mountain", "foreground"),
-    ids=tuple(range(8)),
-    colors=(
-        (135, 190, 235), (30, 110, 60), (125, 120, 130), (130, 195, 80),
-        (35, 90, 180), (200, 100, 75), (140, 105, 60), (245, 180, 40),
-    ),
-)  # fmt: skip
-
-_MSRC_COLORS = {
+_MSRC = {
     "building": (128, 0, 0), "grass": (0, 128, 0), "tree": (128, 128, 0), "cow": (0, 0, 128),
     "sheep": (0, 128, 128), "sky": (128, 128, 128), "aeroplane": (192, 0, 0), "water": (64, 128, 0),
     "face": (192, 128, 0), "car": (64, 0, 128), "bicycle": (192, 0, 128), "flower": (64, 128, 128),
     "sign": (192, 128, 128), "bird": (0, 64, 0), "book": (128, 64, 0), "chair": (0, 192, 0),
     "road": (128, 64, 128), "cat": (0, 192, 128), "dog": (128, 192, 128), "body": (64, 64, 0), "boat": (192, 64, 0),
 }  # fmt: skip
-MSRC = Classes(tuple(_MSRC_COLORS), tuple(range(len(_MSRC_COLORS))), tuple(_MSRC_COLORS.values()))
+_MSRC_VOID = ((0, 0, 0), (128, 0, 128), (64, 0, 0))  # by custom, horse and mountain count as void too
+
+_VOC = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor",
+)  # fmt: skip
 
 
-def read_regions(path: Path) -> np.ndarray:
-    content = path.read_bytes()
-    digits = np.frombuffer(content.replace(b"-1", b"/").translate(None, b" \r\n"), np.int8)
-    return (digits - ord("0")).astype(np.int16).reshape(-1, len(content.split(b"\n", 1)[0].split()))
+def recognise(masks: Sequence[Path], voc: bool) -> tuple[str, Table | None]:
+    """The layout's name and, where the masks' names are those of a published data set, its classes."""
+
+    def all_named(pattern: str) -> bool:
+        return all(re.fullmatch(pattern, mask.name, re.IGNORECASE) for mask in masks)
+
+    if all_named(r".*\.regions\.txt"):
+        entries = tuple(map(Entry, _SBD, range(len(_SBD)), _SBD.values()))
+        return "Stanford Background", Table("Stanford Background's class list", entries, numbered=True)
+    if all_named(r"\d+_\d+_s_GT\.bmp"):
+        entries = tuple(map(Entry, _MSRC, range(len(_MSRC)), _MSRC.values()))
+        void = tuple(Entry("void", -1, color) for color in _MSRC_VOID)
+        return "MSRC", Table("MSRC's class list", entries + void, numbered=True)
+    if voc and all_named(r"(20\d\d_)\d{6}\.png"):
+        return "Pascal VOC", as_table(_VOC)._replace(source="Pascal VOC's class list", numbered=True)
+    return "Pascal VOC or CVAT" if voc else "images and masks", None
 
 
-def sbd_scene(mask: Mask) -> str:
-    """Sea side if a twentieth is water, else city if buildings and road outweigh trees, grass and mountains."""
-    area = {name: np.count_nonzero(mask == index) for index, name in enumerate(SBD.names)}
-    if area["water"] >= 0.05 * mask.size:
+def sbd_scene(area: Mapping[str, float]) -> str | None:
+    """The kind of scene, from the pixels of each class, if the classes are Stanford Background's.
+
+    It is sea side if a twentieth of the known pixels are water; else city if buildings and road outweigh trees,
+    grass and mountains; else countryside.
+    """
+    if area.keys() != _SBD.keys():
+        return None
+    if area["water"] > 0 and area["water"] >= 0.05 * sum(area.values()):
         return "sea side"
-    return (
-        "city" if area["building"] + area["road"] > area["tree"] + area["grass"] + area["mountain"] else "countryside"
-    )
+    built, wild = area["building"] + area["road"], area["tree"] + area["grass"] + area["mountain"]
+    return "city" if built > wild else "countryside"

@@ -1,37 +1,79 @@
 """A data set in another form: with other classes, or as files in the plain layout."""
 
+import csv
 import dataclasses
 import functools
+import io
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 
 from sceneparse_jax import files
-from sceneparse_jax.data.dataset import UNKNOWN, Classes, Dataset, Image, Mask
+from sceneparse_jax.data.dataset import UNKNOWN, Classes, Dataset, Example, Image, Mask
+from sceneparse_jax.data.findings import some
+from sceneparse_jax.data.folders import fold_case
+from sceneparse_jax.errors import InputError
+
+_ABSENT = -2
 
 
 def match_classes(data: Dataset, classes: Classes) -> Dataset:
-    lookup = np.array(
-        [classes.names.index(n) if n in classes.names else UNKNOWN for n in data.classes.names] + [UNKNOWN], np.int16
-    )
-    return Dataset(
-        classes, tuple(dataclasses.replace(e, read=functools.partial(_relabel, e.read, lookup)) for e in data.examples)
-    )
+    """The same examples labelled in `classes`, which are matched by name.
+
+    Reading a mask that holds a class not among them is an error: leaving its pixels out would flatter a model.
+    """
+    if data.classes.names == classes.names:
+        return Dataset(classes, data.examples)
+    position = {fold_case(name): index for index, name in enumerate(classes.names)}
+    position |= {name: index for index, name in enumerate(classes.names)}
+    lookup = [position.get(name, position.get(fold_case(name), _ABSENT)) for name in data.classes.names]
+    if max(lookup) == _ABSENT:
+        raise InputError(
+            f"the data's classes ({some(data.classes.names)}) share no name with the model's ({some(classes.names)}): "
+            "name them alike, with --classes"
+        )
+    relabel = functools.partial(_relabel, np.array([*lookup, UNKNOWN], np.int16), data.classes)
+    return Dataset(classes, tuple(dataclasses.replace(e, read=functools.partial(relabel, e)) for e in data.examples))
 
 
-def _relabel(read: Callable[[], tuple[Image, Mask]], lookup: np.ndarray) -> tuple[Image, Mask]:
-    image, mask = read()
-    return image, lookup[mask]
+def _relabel(lookup: np.ndarray, own: Classes, example: Example) -> tuple[Image, Mask]:
+    image, mask = example.read()
+    matched = lookup[mask]
+    if matched.min() == _ABSENT:
+        name = own.names[mask.flat[matched.argmin()]]
+        raise InputError(
+            f"{example.name} holds {name!r}, a class that the model lacks: pass it as --unknown to skip it"
+        )
+    return image, matched
 
 
 def write_dataset(data: Dataset, folder: str | os.PathLike) -> None:
+    """Writes the plain layout, with any splits and scenes. Classes are numbered from 0, in their order."""
     root = Path(folder)
     for example in data.examples:
+        if not (root / example.name).resolve().is_relative_to(root.resolve()):
+            raise InputError(f"the name {example.name!r} leads out of {root}: rename the example")
         image, mask = example.read()
-        for kind, array in (("images", image), ("masks", mask.astype(np.uint8))):
+        for kind, picture in (("images", PIL.Image.fromarray(image)), ("masks", _mask_picture(mask, data.classes))):
             with files.replacing(root / kind / f"{example.name}.png") as file:
-                PIL.Image.fromarray(array).save(file, "PNG")
+                picture.save(file, "PNG", compress_level=1)
     files.write_bytes(root / "classes.txt", "".join(f"{name}\n" for name in data.classes.names).encode())
+    if any(example.split for example in data.examples):
+        for split in {example.split or "train" for example in data.examples}:
+            names = [example.name for example in data.examples if (example.split or "train") == split]
+            files.write_bytes(root / "splits" / f"{split}.txt", "".join(f"{name}\n" for name in names).encode())
+    if scenes := [(example.name, example.scene) for example in data.examples if example.scene]:
+        text = io.StringIO()
+        csv.writer(text).writerows([("name", "scene"), *scenes])
+        files.write_bytes(root / "scenes.csv", text.getvalue().encode())
+
+
+def _mask_picture(mask: Mask, classes: Classes) -> PIL.Image.Image:
+    """Unknown wraps round to 255, or to 65,535 where 255 is a class."""
+    if len(classes) > 255:
+        return PIL.Image.fromarray(mask.astype(np.uint16))
+    picture = PIL.Image.fromarray(mask.astype(np.uint8))
+    picture.putpalette(np.pad(np.array(classes.colors, np.uint8), ((0, 256 - len(classes)), (0, 0))).tobytes())
+    return picture

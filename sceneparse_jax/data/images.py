@@ -1,12 +1,15 @@
 """Pictures of any usual kind, as upright 8-bit RGB."""
 
+import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 import PIL.ImageOps
 
@@ -19,6 +22,9 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".
 # Naming the formats keeps Pillow from handing a mislabelled file to an outside program, as it does with EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
+# Pillow warns of sizes that are within our own limit, which `check_size` enforces.
+warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
+
 
 def check_size(height: int, width: int, source: object) -> None:
     if height < 1 or width < 1:
@@ -30,10 +36,10 @@ def check_size(height: int, width: int, source: object) -> None:
 
 
 @contextmanager
-def open_picture(path: Path) -> Iterator[PIL.Image.Image]:
+def open_picture(path: Path, content: bytes | None = None) -> Iterator[PIL.Image.Image]:
     """Opens a picture of an accepted size without decoding it. A later failure to decode names the file too."""
     try:
-        with PIL.Image.open(path, formats=_FORMATS) as picture:
+        with PIL.Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as picture:
             check_size(picture.height, picture.width, path)
             yield picture
     except InputError:
@@ -46,10 +52,19 @@ def open_picture(path: Path) -> Iterator[PIL.Image.Image]:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
+def orientation(picture: PIL.Image.Image) -> int:
+    """The EXIF code, 1 to 8, of the turn that sets the stored pixels upright."""
+    if picture.format == "TIFF":  # Pillow turns these as it opens them
+        return 1
+    # The base method reads the header alone. PNG's own decodes the whole file first.
+    code = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
+    return code if code in range(1, 9) else 1
+
+
 def read_image(path: str | os.PathLike) -> Image:
     """Reads a picture the way up that a viewer shows it."""
     with open_picture(Path(path)) as picture:
-        return _from_picture(picture, path)
+        return as_image(picture, path)
 
 
 def as_image(image: Any, source: object = "the image") -> Image:
@@ -87,10 +102,8 @@ def _to_bytes(array: np.ndarray, source: object) -> np.ndarray:
     low, high = float(array.min()), float(array.max())
     if not 0 <= low <= high <= 65_535:
         raise InputError(f"{source} holds values from {low:g} to {high:g}: scale them to 0-1, 0-255 or 0-65535")
-    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
-        white = 65_535
-    elif array.dtype.kind in "bf" and high <= 1.001:
+    if array.dtype.kind in "bf" and high <= 1.001:
         white = 1
-    else:
-        white = 255 if high <= 255 else 65_535
+    else:  # cameras and microscopes store 8 or 12 bits in 16
+        white = next(level for level in (255, 4095, 65_535) if high <= level)
     return np.rint(array * np.float32(255 / white)).astype(np.uint8)

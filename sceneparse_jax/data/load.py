@@ -1,79 +1,165 @@
 """From a folder to a data set."""
 
-import functools
 import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple, TypedDict, Unpack
 
-import numpy as np
-import PIL.Image
-
-from sceneparse_jax.data import benchmarks
-from sceneparse_jax.data.classes import read_classes
-from sceneparse_jax.data.dataset import Classes, Dataset, Example, Image, Mask
-from sceneparse_jax.data.images import read_image
-from sceneparse_jax.data.lists import with_lists
-from sceneparse_jax.data.splits import with_fold
+from sceneparse_jax.data import benchmarks, lists
+from sceneparse_jax.data.classes import Table, as_table
+from sceneparse_jax.data.codebook import Codebook, Unknown, make_codebook
+from sceneparse_jax.data.dataset import Classes, Dataset, Example, Mask
+from sceneparse_jax.data.findings import Findings
+from sceneparse_jax.data.folders import folders_above, shared
+from sceneparse_jax.data.layouts import Layout, Source, find_layout
+from sceneparse_jax.data.masks import Raw, read_raw, tally
+from sceneparse_jax.data.reading import Probe, Reader, mask_turns, probe
+from sceneparse_jax.data.splits import scan, with_fold
+from sceneparse_jax.data.tables import read_table
 from sceneparse_jax.errors import InputError
 
-
-def read_mask(path: str | os.PathLike, classes: Classes) -> Mask:
-    """Reads a mask in the ids or colours of `classes`."""
-    if Path(path).suffix == ".txt":
-        return benchmarks.read_regions(Path(path))
-    raw = np.asarray(PIL.Image.open(path)).astype(np.int32)
-    keys = list(classes.ids)
-    if raw.ndim == 3:
-        raw = raw[..., 0] << 16 | raw[..., 1] << 8 | raw[..., 2]
-        keys = [r << 16 | g << 8 | b for r, g, b in classes.colors]
-    mask = np.full(raw.shape, -1, np.int16)
-    for index, key in enumerate(keys):
-        mask[raw == key] = index
-    return mask
+PathLike = str | os.PathLike
 
 
-def _read(image: Path, mask: Path, classes: Classes) -> tuple[Image, Mask]:
-    return read_image(image), read_mask(mask, classes)
+class Options(TypedDict, total=False):
+    """How to read a folder. Each is also a flag of the commands."""
+
+    splits: PathLike | None  # a folder of lists of names
+    fold: int | None  # the fold to test on: 0 to 4, or the N of a list foldN.txt in `splits`
+    images: PathLike | None  # the folder of images
+    masks: PathLike | None  # the folder of masks or annotations, or one COCO file
+    classes: PathLike | Classes | Iterable[str] | None  # a class table, or the names
+    unknown: Unknown  # an id, a colour or a class that means unknown; or "none"
+    unlabelled: str  # what lies outside every polygon: "background" or "unknown"
+    group_by_folder: bool  # keep each subfolder on one side of folds and validation
 
 
-def load_dataset(
-    path: str | os.PathLike,
-    *,
-    splits: str | os.PathLike | None = None,
-    fold: int | None = None,
-    images: str | os.PathLike | None = None,
-    masks: str | os.PathLike | None = None,
-    classes: str | os.PathLike | None = None,
-    unknown: int | str | None = None,
-    unlabelled: str = "background",
-    group_by_folder: bool = False,
-) -> Dataset:
-    """Reads a folder of labelled images.
+class Survey(NamedTuple):
+    layout: str
+    data: Dataset  # the examples that could be read
+    findings: Findings
 
-    Args:
-        splits: a folder of lists of names.
-        fold: the fold to test on.
-        images, masks: their folders, inside `path`.
-        classes: a class table.
-        unknown: the mask id ("255"), colour ("0,0,0") or class name that means unknown, or "none".
-        unlabelled: what pixels outside every polygon are: "background" or "unknown".
-        group_by_folder: keep each subfolder on one side of folds and validation.
+
+def load_dataset(path: PathLike, **options: Unpack[Options]) -> Dataset:
+    """Reads a folder of labelled images, in whichever layout it has. Every mask is checked; no pixels are kept.
+
+    Example:
+        data = load_dataset("iccv09Data", fold=0)
+        image, mask = data.examples[0].read()
     """
-    root = Path(path)
+    _, data, findings = survey(path, **options)
+    findings.raise_first(": `sceneparse check` lists them")
+    findings.log_warnings()
+    return data
+
+
+def survey(path: PathLike, **options: Unpack[Options]) -> Survey:
+    """Reads a folder as `load_dataset` does, but lists its problems. It raises only if nothing can be read."""
+    if strange := sorted(options.keys() - Options.__annotations__.keys()):
+        raise InputError(f"{strange[0]} is not an option: they are {', '.join(Options.__annotations__)}")
+    unlabelled = options.get("unlabelled") or "background"
+    if unlabelled not in ("background", "unknown"):
+        raise InputError(f"--unlabelled is {unlabelled!r}: it must be background or unknown")
+    root = Path(path).expanduser().resolve()
     if not root.is_dir():
-        raise InputError(f"{root} is not a folder")
-    if (root / "GroundTruth").is_dir():
-        table, folder, pattern = benchmarks.MSRC, "Images", "GroundTruth/{}_GT.bmp"
-    elif (root / "labels").is_dir():
-        table, folder, pattern = benchmarks.SBD, "images", "labels/{}.regions.txt"
-    else:
-        table, folder, pattern = read_classes(root / "classes.txt"), "images", "masks/{}.png"
+        raise InputError(
+            f"{path} is not a folder: " + ("unpack it, or name its folder" if root.exists() else "it does not exist")
+        )
+    images, masks = (_locate(options.get(flag), flag, root, Path.cwd()) for flag in ("images", "masks"))
+    splits, fold = _locate(options.get("splits"), "splits", Path.cwd(), root), options.get("fold")
+    given = lists.given_lists(splits, fold) if splits else []
+
+    findings = Findings()
+    layout = find_layout(root, images, masks, _given_table(options.get("classes"), root), findings)
+    findings.notes.append(f"classes: {layout.table.source if layout.table else 'no table, so named by their values'}")
+    probes = _probe_all(layout, findings)
+    tallies = [found.tally for found in probes]
+    codebook = make_codebook(
+        tallies, layout.table, findings, unknown=options.get("unknown"), unlabelled=unlabelled, polygons=layout.polygons
+    )
+    if not any(codebook.areas(found).any() for found in tallies):
+        findings.problems.append(f"every pixel of every mask in {root} is unknown: see --unknown and --classes")
+    data = _assemble(probes, codebook, options.get("group_by_folder", False), findings)
+
+    above = folders_above(found.source.pair.image.path for found in probes)
+    for text in layout.texts:
+        if text.name.lower() == "scenes.csv" and text.parent in above:
+            data = lists.with_scenes(data, text, findings)
+    if chosen := given or lists.own_lists(layout.texts, above):
+        data = lists.with_lists(data, chosen, findings, strict=bool(given))
+    if fold is not None and not given:
+        with findings.collecting():
+            data = with_fold(data, fold)
+    return Survey(layout.name, data, findings)
+
+
+def read_mask(path: PathLike, classes: Classes) -> Mask:
+    """Reads one mask, such as another tool's prediction, in the ids or colours of known classes."""
+    raw = read_raw(Path(path), classes.colors)
+    found = tally(raw, path)
+    if raw.kind == "palette" and set((found.codes >> 24).tolist()) <= {*classes.ids, 255}:
+        raw = Raw("ids", raw.values)
+        found = tally(raw, path)
+    findings = Findings()
+    unknown = 255 if len(classes) == 1 and 255 not in classes.ids else None
+    codebook = make_codebook([found], as_table(classes), findings, unknown=unknown, unlabelled="unknown")
+    findings.raise_first()
+    return codebook.decode(raw)
+
+
+def _locate(given: PathLike | None, flag: str, *bases: Path) -> Path | None:
+    if given is None:
+        return None
+    for base in bases:
+        if (path := Path(os.path.normpath(base / Path(given).expanduser()))).exists():
+            return path
+    raise InputError(f"--{flag} is {given}, which does not exist here or in the data set's folder")
+
+
+def _given_table(classes: PathLike | Classes | Iterable[str] | None, root: Path) -> Table | None:
+    if isinstance(classes, str | os.PathLike):
+        path = _locate(classes, "classes", Path.cwd(), root)
+        return read_table(path) if path else None
+    return None if classes is None else as_table(classes)
+
+
+def _probe_all(layout: Layout, findings: Findings) -> list[Probe]:
+    def attempt(source: Source) -> Probe | str:
+        try:
+            return probe(source)
+        except InputError as error:
+            return str(error)
+
+    results = scan(attempt, layout.sources)
+    findings.problems += [result for result in results if isinstance(result, str)]
+    probes = [result for result in results if isinstance(result, Probe)]
+    if not probes:
+        findings.raise_first()
+    return probes
+
+
+def _assemble(probes: Sequence[Probe], codebook: Codebook, group_by_folder: bool, findings: Findings) -> Dataset:
+    images = [found.source.pair.image for found in probes]
+    names = [image.name for image in images]
+    folders = [name.split("/")[:-1] for name in names]
+    depth = shared(folders)
+    if group_by_folder and len({tuple(parts) for parts in folders}) == 1:
+        raise InputError("--group_by_folder needs images in several subfolders, such as images/site1 and images/site2")
+    if len(set(names)) < len(names):  # train/0001 and val/0001
+        names = [f"{image.split}/{image.name}" if image.split else image.name for image in images]
+    repeats = Counter(names)
+
     examples = []
-    for image in sorted((root / folder).iterdir()):
-        mask = root / pattern.format(image.stem)
-        scene = benchmarks.sbd_scene(read_mask(mask, table)) if table is benchmarks.SBD else None
-        read = functools.partial(_read, image, mask, table)
-        examples.append(Example(image.stem, read, scene=scene, files=(image, mask)))
-    data = Dataset(table, tuple(examples))
-    if splits is not None:
-        return with_lists(data, Path(splits), fold)
-    return data if fold is None else with_fold(data, fold)
+    for found, name, parts, turn in zip(probes, names, folders, mask_turns(probes, findings), strict=True):
+        image, annotation = found.source.pair
+        example = Example(
+            name=name if repeats[name] == 1 else "/".join([*image.folders, image.path.name]),
+            read=Reader(found.source, codebook, turn),
+            split=image.split,
+            group="/".join(parts[: depth + 1]) if group_by_folder else None,
+            scene=benchmarks.sbd_scene(dict(zip(codebook.classes.names, codebook.areas(found.tally), strict=True))),
+            files=() if image.path == annotation else (image.path, annotation),
+        )
+        examples.append(example)
+    return Dataset(codebook.classes, tuple(sorted(examples, key=lambda example: example.name)))
