@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
 
-from sceneparse_jax import files
+from sceneparse_jax import files, rnn
 from sceneparse_jax.buckets import pad_to
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
 from sceneparse_jax.errors import InputError
@@ -120,10 +121,6 @@ def _accuracy(confusion: np.ndarray) -> float | None:
 
 
 def _tree_coverage(parse: Parse, truth: Mask) -> float:
-    import jax
-
-    from sceneparse_jax import rnn
-
     count = len(parse.scores)
     adjacency = np.zeros((count, count), bool)
     adjacency[tuple(parse.regions.ravel()[pixels] for pixels in borders(parse.regions))] = True

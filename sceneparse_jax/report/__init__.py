@@ -1,4 +1,4 @@
-"""Pictures and pages, made from results alone. Nothing here imports JAX."""
+"""Pictures and pages, made from results alone."""
 
 from sceneparse_jax.report.pictures import colorize, contact_sheet, encode, overlay
 from sceneparse_jax.report.results import Change, Merge, Parse

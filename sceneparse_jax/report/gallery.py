@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sceneparse_jax.data.dataset import Classes, Image, Mask
+from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.report import pictures
 from sceneparse_jax.report.page import Gallery, data_url, percent
 from sceneparse_jax.report.results import Parse
@@ -72,8 +73,8 @@ def _card(
     details: dict[str, Any],
 ) -> Card:
     small = pictures.thumbnail(image, SIDE)
-    truth = None if truth is None else pictures.sample(truth, small.shape)
-    return Card(name, quality, small, pictures.sample(regions, small.shape).astype(np.int16), labels, truth, details)
+    truth = None if truth is None else resize_nearest(truth, small.shape)
+    return Card(name, quality, small, resize_nearest(regions, small.shape).astype(np.int16), labels, truth, details)
 
 
 def _content(card: Card, classes: Classes) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from jaxtyping import Int
 from PIL import ImageDraw, ImageFont
 
 from sceneparse_jax.data.dataset import Classes, Image
+from sceneparse_jax.regions import resize_nearest
 
 Labels = Int[np.ndarray, "H W"]
 
@@ -23,12 +24,6 @@ def thumbnail(image: Image, side: int) -> Image:
     return np.asarray(picture)
 
 
-def sample(labels: Labels, shape: tuple[int, ...]) -> Labels:
-    """The labels under the centres of the pixels of a picture of this shape."""
-    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(labels.shape, shape, strict=False))
-    return labels[rows][:, columns]
-
-
 def colorize(labels: Labels, classes: Classes) -> Image:
     """Each class in its colour, and unknown in black."""
     return np.array([*classes.colors, (0, 0, 0)], np.uint8).take(labels, axis=0)
@@ -37,7 +32,7 @@ def colorize(labels: Labels, classes: Classes) -> Image:
 def overlay(image: Image, labels: Labels, classes: Classes, side: int = 2048) -> Image:
     """The image tinted by class, with light outlines, at most `side` pixels long. Unknown pixels are darkened."""
     image = thumbnail(image, side)
-    labels = sample(labels, image.shape)
+    labels = resize_nearest(labels, image.shape)
     tinted = PIL.Image.blend(PIL.Image.fromarray(image), PIL.Image.fromarray(colorize(labels, classes)), OPACITY)
     picture = np.array(tinted)
     picture[1:][labels[1:] != labels[:-1]] = 235
