@@ -83,9 +83,9 @@ def test_the_page_works_in_a_narrow_browser(tmp_path):
         "name": f"{MARKUP}1",
         "injected": False,
         "tree": [blue, red, green, blue],
-        "largest": "■ water",
+        "largest": "■water",
         "labels": red,
         "before": blue,
-        "change": ["■ sky", "■ water", f"sky never below {MARKUP}", "25.0%", "3"],
+        "change": ["■sky", "■water", f"sky never below {MARKUP}", "25.0%", "3"],
         "overflow": False,
     }

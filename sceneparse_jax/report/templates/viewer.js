@@ -1,7 +1,7 @@
 // Draws one image at a time, from its map of regions and a few numbers per region (see gallery.py).
 const { names, colors, quality, cards } = JSON.parse(document.getElementById("gallery").textContent);
 const byId = (id) => document.getElementById(id);
-const DARK = [0, 0, 0], RED = [255, 45, 60], YELLOW = [255, 214, 10], WHITE = [255, 255, 255];
+const DARK = [0, 0, 0], RED = [255, 45, 60], CYAN = [0, 255, 255], WHITE = [255, 255, 255];
 const className = (label) => names[label] ?? "unknown";
 const classColor = (label) => colors[label] ?? DARK;
 const percent = (share) => (share < 0.0005 ? "< 0.1%" : `${(100 * share).toFixed(1)}%`);
@@ -16,7 +16,7 @@ function element(tag, properties, ...children) {
 function labelled(label) {
   const swatch = element("span", { className: "swatch" }, "■");
   swatch.style.color = `rgb(${classColor(label)})`;
-  return [swatch, " ", className(label)];
+  return [swatch, className(label)];
 }
 
 async function unpack(text) {
@@ -30,20 +30,21 @@ function paint(id, areaAt, style) {
   const [height, width] = card.size;
   const zoom = Math.max(1, Math.floor(640 / Math.max(height, width))); // keeps outlines thin on small images
   const canvas = Object.assign(byId(id).querySelector("canvas"), { width: width * zoom, height: height * zoom });
-  const picture = new ImageData(canvas.width, canvas.height);
-  const styles = new Map(), tint = byId("tint").value / 100;
-  const areas = Int32Array.from(regions, (_, pixel) => areaAt(pixel));
-  const clamp = (value, end) => Math.min(Math.max(Math.floor(value / zoom), 0), end - 1);
-  const at = (x, y) => areas[clamp(y, height) * width + clamp(x, width)];
-  for (let y = 0, offset = 0; y < canvas.height; y++) {
-    for (let x = 0; x < canvas.width; x++, offset += 4) {
-      const area = at(x, y);
-      if (!styles.has(area)) styles.set(area, style(area));
-      const { fill, alpha = 1, outline } = styles.get(area);
-      const bold = outline && [at(x - 3, y), at(x + 3, y), at(x, y - 3), at(x, y + 3)].some((other) => other !== area);
-      const edge = at(x + 1, y) !== area || at(x, y + 1) !== area;
-      picture.data.set(bold ? outline : edge ? WHITE : fill, offset);
-      picture.data[offset + 3] = bold ? 255 : 255 * tint * (edge ? 1 : alpha);
+  const picture = new ImageData(canvas.width, canvas.height), pixels = new Uint32Array(picture.data.buffer);
+  const tint = byId("tint").value / 100, areas = regions.map((_, pixel) => areaAt(pixel));
+  const rgba = (color, alpha) => new Uint32Array(Uint8ClampedArray.of(...color, 255 * alpha).buffer)[0];
+  const edge = rgba(WHITE, tint), inks = new Map();
+  for (const area of new Set(areas)) {
+    const { fill, alpha = 1, outline } = style(area);
+    inks.set(area, [rgba(fill, tint * alpha), outline && rgba(outline, 1)]);
+  }
+  const source = (place, end) => Math.min(Math.max((place / zoom) | 0, 0), end - 1);
+  const at = (x, y) => areas[source(y, height) * width + source(x, width)];
+  for (let y = 0, offset = 0, area, ink; y < height * zoom; y++) {
+    for (let x = 0; x < width * zoom; x++) {
+      if (area !== at(x, y)) ink = inks.get((area = at(x, y)));
+      const bold = ink[1] && (at(x - 3, y) !== area || at(x + 3, y) !== area || at(x, y - 3) !== area || at(x, y + 3) !== area);
+      pixels[offset++] = bold ? ink[1] : at(x + 1, y) !== area || at(x, y + 1) !== area ? edge : ink[0];
     }
   }
   canvas.getContext("2d").putImageData(picture, 0, 0);
@@ -64,7 +65,7 @@ const panels = {
   // Unchanged regions of one class form one area, numbered below zero.
   before: () =>
     paint("before", (pixel) => (changed(regions[pixel]) ? regions[pixel] : ~labelAt(pixel)), (area) =>
-      area < 0 ? tinted(~area) : { ...tinted(card.before[area]), outline: area in card.rules ? RED : YELLOW }),
+      area < 0 ? tinted(~area) : { ...tinted(card.before[area]), outline: area in card.rules ? RED : CYAN }),
   confidence: () =>
     paint("confidence", (pixel) => Math.round(card.confidence[regions[pixel]] / 10), (tenths) => {
       const doubt = 1 - tenths / 10;
@@ -77,7 +78,7 @@ const panels = {
       for (const child of card.merges[merge].slice(0, 2)) top[child] = top[count + merge];
     }
     const newest = step ? count + step - 1 : null;
-    paint("tree", (pixel) => top[regions[pixel]], (node) => ({ ...tinted(nodeLabel(node)), outline: node === newest && YELLOW }));
+    paint("tree", (pixel) => top[regions[pixel]], (node) => ({ ...tinted(nodeLabel(node)), outline: node === newest && CYAN }));
     byId("merge").textContent = step
       ? `Merge ${step} of ${card.merges.length}: ${className(nodeLabel(newest))}, score ${card.merges[step - 1][3]}`
       : `${count} regions, none merged`;
