@@ -72,8 +72,14 @@ def sort_by_folder(files: Sequence[Placed], findings: Findings) -> tuple[list[Pl
     # With the other folders gone, more may turn out to be mere wrappers.
     leads = [list(itertools.takewhile(lambda name: not meaning(name)[0], file.folders)) for file in images + masks]
     wrappers = shared(leads)
-    images, masks = ([file._replace(folders=file.folders[wrappers:]) for file in side] for side in (images, masks))
-    return images, masks
+    # So is the one folder of images, whatever its name, unless the masks' paths repeat it.
+    own = shared(leads[: len(images)])
+    if not (masks and own > wrappers) or any(leads[0][own - 1] in file.folders for file in masks):
+        own = wrappers
+    return (
+        [file._replace(folders=file.folders[own:]) for file in images],
+        [file._replace(folders=file.folders[wrappers:]) for file in masks],
+    )
 
 
 def sort_by_name(files: Sequence[Placed]) -> tuple[list[Placed], list[Placed]]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sceneparse_jax.data.classes import Color, Entry, Table, checked, make_classes
+from sceneparse_jax.data.classes import Color, Entry, Table, checked, make_classes, means_unknown
 from sceneparse_jax.data.dataset import UNKNOWN, Classes
 from sceneparse_jax.data.text import expecting, read_json, read_lines, read_rows, squeeze
 from sceneparse_jax.errors import InputError
@@ -22,6 +22,7 @@ _FIELDS = {
     "g": "g green",
     "b": "b blue",
 }
+_HEADINGS = set(" ".join(_FIELDS.values()).split())
 
 _RGB = r"[(\[]?\d{1,3}[, \t]+\d{1,3}[, \t]+\d{1,3}[)\]]?"
 _COLOR = rf"(?P<color>{_RGB}|#[0-9a-fA-F]{{6}})"
@@ -53,6 +54,9 @@ def read_table(path: Path) -> Table:
     with expecting(path, "as a class table"):
         records = [_fields(record) for record in read(path)]
         numbered = any("id" in record for record in records)
+        bare = [record["name"] for record in records if "color" not in record and not means_unknown(record["name"])]
+        if bare and not numbered and any("color" in record for record in records):
+            raise ValueError(f"{bare[0]!r} has no colour, unlike the other classes")
         # labelme puts __ignore__ first, and numbers from the line after it
         start = UNKNOWN if records and records[0]["name"] == "__ignore__" else 0
         entries = tuple(
@@ -104,6 +108,8 @@ def _fields(record: Record) -> Record:
 
 def _from_lines(path: Path) -> list[Record]:
     lines = read_lines(path)
+    if lines and len(set(map(squeeze, re.split("[,;\t]", lines[0]))) & _HEADINGS) > 1:
+        return _from_rows(path)
     for pattern in _LINES:
         matches = [match for line in lines if (match := re.fullmatch(pattern, line[:500]))]
         if len(matches) == len(lines):
@@ -116,10 +122,9 @@ def _from_lines(path: Path) -> list[Record]:
 
 def _from_rows(path: Path) -> list[Record]:
     rows = read_rows(path)
-    known = set(" ".join(_FIELDS.values()).split())
     width = max((sum(map(bool, row)) for row in rows), default=0)
     for index, row in enumerate(rows):  # a title may stand above the headings
-        headings = {squeeze(cell) for cell in row} & known
+        headings = {squeeze(cell) for cell in row} & _HEADINGS
         if len(headings) >= min(2, width) or (headings and sum(map(bool, row)) == width and index == 0):
             return [dict(zip(row, cells, strict=False)) for cells in rows[index + 1 :] if cells != row]
     return [_unheaded(row) for row in rows]

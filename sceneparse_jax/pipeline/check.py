@@ -15,6 +15,7 @@ from sceneparse_jax.data.splits import pixel_digest
 from sceneparse_jax.data.text import squeeze
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.report import pictures
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
 
@@ -114,5 +115,5 @@ def _sheet(data: Dataset, pixels: np.ndarray) -> Image:
     for index in sorted(list(dict.fromkeys(showcases + spread))[:SHEET_SIZE]):
         image, mask = data.examples[index].read()
         small = pictures.thumbnail(image, _TILE)
-        tiles.append((data.examples[index].name, small, pictures.sample(mask, small.shape)))
+        tiles.append((data.examples[index].name, small, resize_nearest(mask, (small.shape[0], small.shape[1]))))
     return pictures.contact_sheet(tiles, data.classes)

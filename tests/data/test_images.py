@@ -1,0 +1,98 @@
+import struct
+import zlib
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+from twins.plain import coloured, grey, masks_of, sample, write
+
+from sceneparse_jax.data import as_image, load_dataset, read_image
+from sceneparse_jax.errors import InputError
+
+RGB = sample(0)[0]
+GREY = np.dstack([RGB[..., 0]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.webp", RGB, RGB),
+        ("a.bmp", RGB, RGB),
+        ("a.png", np.dstack([RGB, RGB[..., 0]]), RGB),
+        ("a.tif", PIL.Image.fromarray(RGB).convert("CMYK"), RGB),
+        ("a.png", RGB[..., 0], GREY),
+        ("a.png", PIL.Image.fromarray(RGB[..., 0]).convert("P"), GREY),
+        ("a.png", RGB[..., 0] * np.uint16(257), GREY),
+        ("a.tif", np.rint(RGB[..., 0] * (4095 / 255)).astype(np.uint16), GREY),
+        ("a.tif", RGB[..., 0] / np.float32(255), GREY),
+        ("a.png", RGB[:1, :1], RGB[:1, :1]),
+    ],
+)
+def test_kinds_of_image(tmp_path, name, content, expected):
+    image = read_image(write(tmp_path, {name: content}) / name)
+    assert image.dtype == np.uint8
+    assert np.array_equal(image, expected)
+
+
+@pytest.mark.parametrize("array", [RGB.transpose(2, 0, 1), RGB[:0], RGB - 1.0, RGB * np.nan, RGB[None], None])
+def test_arrays_that_are_no_image(array):
+    with pytest.raises(InputError, match="the image"):
+        as_image(array)
+
+
+def save_turned(pixels, path, code):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = code
+    path.parent.mkdir(exist_ok=True)
+    PIL.Image.fromarray(pixels).save(path, exif=exif)
+    with PIL.Image.open(path) as picture:
+        return np.asarray(PIL.ImageOps.exif_transpose(picture))
+
+
+@pytest.mark.parametrize("code", range(1, 9))
+@pytest.mark.parametrize("cells", [(4, 6), (5, 5)], ids=["oblong", "square"])
+@pytest.mark.parametrize("drawn", ["upright", "stored", "tagged"])
+def test_the_mask_follows_an_exif_turn(tmp_path, code, cells, drawn):
+    mask = sample(code, cells=cells)[1]
+    mask[1:7, 2:5] = 0  # no turn of a grid of squares has the same outlines now
+    image = save_turned(coloured(mask), tmp_path / "images/a.png", code)
+    upright = save_turned(grey(mask), tmp_path / "masks/a.png", code)
+    if drawn != "tagged":
+        write(tmp_path, {"masks/a.png": upright if drawn == "upright" else grey(mask)})
+    data = load_dataset(tmp_path)
+    assert np.array_equal(data.examples[0].read()[0], image)
+    assert masks_of(data) == [upright.astype(np.int8).tolist()]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "webp"])
+def test_exif_in_each_format(tmp_path, suffix):
+    image, mask = sample(0)
+    save_turned(image, tmp_path / f"images/a.{suffix}", 6)
+    write(tmp_path, {"masks/a.png": grey(np.rot90(mask, -1))})
+    assert masks_of(load_dataset(tmp_path)) == [np.rot90(mask, -1).tolist()]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [13_000, 100_000])
+def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
+    content = bytearray((write(tmp_path, {"a.png": RGB}) / "a.png").read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    with pytest.raises(InputError, match=r"a\.png is .*over the limit"):
+        read_image(write(tmp_path, {"a.png": bytes(content)}) / "a.png")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "webp", "gif"])
+def test_a_damaged_file_is_read_or_named(tmp_path, suffix):
+    path = write(tmp_path, {f"a.{suffix}": RGB}) / f"a.{suffix}"
+    whole, rng, messages = path.read_bytes(), np.random.default_rng(0), []
+    for _ in range(30):
+        damaged = bytearray(whole[: rng.integers(1, 2 * len(whole))])
+        damaged[rng.integers(len(damaged))] = rng.integers(256)
+        path.write_bytes(damaged)
+        try:
+            assert read_image(path).ndim == 3
+        except InputError as error:
+            messages.append(str(error))
+    assert messages and all(str(path) in message for message in messages)
