@@ -1,0 +1,22 @@
+"""Swarm and gradient steps over any pytree, and the devices they run on. Nothing here knows of images."""
+
+from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax.optim.devices import (
+    chunk_size,
+    describe_devices,
+    device_mesh,
+    map_chunks,
+    map_devices,
+    use_all_cores,
+)
+
+__all__ = [
+    "chunk_size",
+    "describe_devices",
+    "device_mesh",
+    "gradient",
+    "map_chunks",
+    "map_devices",
+    "swarm",
+    "use_all_cores",
+]

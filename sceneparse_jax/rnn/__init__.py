@@ -1,0 +1,38 @@
+"""The recursive network: its greedy parse, its objective and its predictions, as pure functions of padded graphs."""
+
+from sceneparse_jax.rnn.graph import Graph, common_shape, make_graph, stack
+from sceneparse_jax.rnn.greedy import NO_NODE, Tree, greedy_tree
+from sceneparse_jax.rnn.judging import Quality, observe, quality, solve_labels, trusted
+from sceneparse_jax.rnn.layers import Params, init, leaf_vectors
+from sceneparse_jax.rnn.objective import CORRECT, Objective, Risk, footprint, risk, total
+from sceneparse_jax.rnn.prediction import Prediction, predict, trim
+from sceneparse_jax.rnn.trees import coverage, subtrees
+
+__all__ = [
+    "CORRECT",
+    "NO_NODE",
+    "Graph",
+    "Objective",
+    "Params",
+    "Prediction",
+    "Quality",
+    "Risk",
+    "Tree",
+    "common_shape",
+    "coverage",
+    "footprint",
+    "greedy_tree",
+    "init",
+    "leaf_vectors",
+    "make_graph",
+    "observe",
+    "predict",
+    "quality",
+    "risk",
+    "solve_labels",
+    "stack",
+    "subtrees",
+    "total",
+    "trim",
+    "trusted",
+]

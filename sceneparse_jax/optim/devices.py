@@ -1,0 +1,74 @@
+"""The devices that work is spread over, and how much of it each takes at once."""
+
+import contextlib
+import os
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import PyTree
+
+AXIS = "devices"
+SPLIT = PartitionSpec(AXIS)
+WHOLE = PartitionSpec()
+
+_CPU_CACHE_BYTES = 2**21
+_MEMORY_SHARE = 0.25
+
+
+def use_all_cores() -> None:
+    """Makes each CPU core a device. Does nothing once JAX has started, or if the user chose a device count."""
+    if jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", ""):  # type: ignore[attr-defined]
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(RuntimeError):
+        jax.config.update("jax_num_cpu_devices", cores)
+
+
+def describe_devices() -> str:
+    """One line, such as "2 × cpu" or "8 × NVIDIA H100"."""
+    return f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+
+
+def device_mesh(at_most: int | None = None) -> Mesh:
+    """The devices in a row: all, or no more than there are pieces of work."""
+    return Mesh(np.array(jax.devices()[:at_most]), (AXIS,))
+
+
+def chunk_size(item_bytes: int) -> int:
+    """How many items to work on at once: what fits a CPU core's cache, or a share of an accelerator's memory."""
+    device = jax.local_devices()[0]
+    budget = _CPU_CACHE_BYTES if device.platform == "cpu" else _MEMORY_SHARE * device.memory_stats()["bytes_limit"]
+    return max(int(budget // item_bytes), 1)
+
+
+def repeat_last(items: PyTree, count: int) -> PyTree:
+    """Lengthens the leading axis to `count`. Copies of a real item are safe to compute on, which zeros may not be."""
+    return jax.tree.map(lambda x: jnp.pad(x, [(0, count - len(x))] + [(0, 0)] * (x.ndim - 1), mode="edge"), items)
+
+
+def map_chunks(function: Callable, items: PyTree, chunk: int) -> PyTree:
+    """`vmap`, at most `chunk` items at a time. Unlike `lax.map`, it compiles no second copy for a remainder."""
+    count = len(jax.tree.leaves(items)[0])
+    if chunk == 1:
+        return jax.lax.map(function, items)
+    if chunk >= count:
+        return jax.vmap(function)(items)
+    rounds = -(-count // chunk)
+    chunk = -(-count // rounds)
+    chunks = jax.tree.map(lambda x: x.reshape(rounds, chunk, *x.shape[1:]), repeat_last(items, rounds * chunk))
+    results = jax.lax.map(jax.vmap(function), chunks)
+    return jax.tree.map(lambda x: x.reshape(rounds * chunk, *x.shape[2:])[:count], results)
+
+
+def map_devices(function: Callable, shared: PyTree, items: PyTree, chunk: int, mesh: Mesh) -> PyTree:
+    """`function(shared, item)` for every item, the items split over the devices. Differentiable in `shared`."""
+    count = len(jax.tree.leaves(items)[0])
+
+    def on_device(shared: PyTree, items: PyTree) -> PyTree:
+        return map_chunks(lambda item: function(shared, item), items, chunk)
+
+    mapped = jax.shard_map(on_device, mesh=mesh, in_specs=(WHOLE, SPLIT), out_specs=SPLIT, check_vma=False)
+    return jax.tree.map(lambda x: x[:count], mapped(shared, repeat_last(items, count + -count % mesh.size)))

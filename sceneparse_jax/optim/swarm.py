@@ -1,0 +1,175 @@
+"""Particle swarm optimisation over any pytree of float32 arrays, with Cai and Chen's (2013) nonlinear inertia.
+
+state = swarm.init(key, jnp.zeros(5), spread=1.0, particles=40)
+step = jax.jit(lambda key, state: swarm.step(key, state, fitness, swarm.Settings(iterations=200)))
+for key in jax.random.split(key, 200):
+    state, info = step(key, state)
+state.leader
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PyTree, UInt32
+
+from sceneparse_jax.optim.devices import AXIS, SPLIT, WHOLE, map_chunks
+
+Fitness = Callable[[PyTree], Float[Array, ""]]
+
+
+class Settings(NamedTuple):
+    """Every field may be traced, so a sweep over any of them is a `vmap`."""
+
+    iterations: ArrayLike = 500
+    c1: ArrayLike = 2.0  # pull towards a particle's own best
+    c2: ArrayLike = 2.0  # pull towards the swarm's best
+    inertia_start: ArrayLike = 0.95
+    inertia_end: ArrayLike = 0.4
+    inertia_power: ArrayLike = 2.5  # 1 is a straight line
+    max_speed: ArrayLike = 0.2  # per step and coordinate, in units of the spread
+
+
+class Swarm(NamedTuple):
+    """P particles. The first five fields have a leading axis of P and are split over devices."""
+
+    position: PyTree
+    velocity: PyTree
+    best_position: PyTree
+    best_fitness: Float[Array, " P"]
+    real: Bool[Array, " P"]  # False for a particle that only fills up a device
+    leader: PyTree  # the best position of all
+    spread: PyTree
+    iteration: Int[Array, ""]
+
+
+class StepInfo(NamedTuple):
+    best_fitness: Float[Array, ""]
+    mean_fitness: Float[Array, ""]  # over the particles whose fitness is finite
+    inertia: Float[Array, ""]
+
+
+_LAYOUT = Swarm(SPLIT, SPLIT, SPLIT, SPLIT, SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
+
+
+def inertia(iteration: ArrayLike, settings: Settings) -> Float[Array, ""]:
+    """Falls from its start to the midpoint over the first half of the run, and on to its end over the second."""
+    progress = jnp.clip(2 * jnp.divide(iteration, settings.iterations), 0, 2)
+    halves_left = jnp.where(
+        progress <= 1,
+        1 + jnp.abs(1 - progress) ** settings.inertia_power,
+        (2 - progress) ** (1 / settings.inertia_power),
+    )
+    return settings.inertia_end + halves_left * (settings.inertia_start - settings.inertia_end) / 2
+
+
+def uniform_pairs(seeds: UInt32[Array, "P 2"], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Two uniform numbers in (0, 1) for each particle and coordinate, from the halves of one hashed counter.
+
+    Threefry would cost several times the rest of a step. It draws the seeds, and MurmurHash3's finaliser the rest.
+    """
+    counter = jnp.arange(np.prod(shape, dtype=int), dtype=jnp.uint32)
+    bits = seeds[:, :1] + counter * (seeds[:, 1:] | 1)
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    bits = (bits ^ (bits >> 16)).reshape(len(seeds), *shape)
+    first, second = ((half.astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**16 for half in (bits >> 16, bits & 0xFFFF))
+    return first, second
+
+
+def draw(key: Key, particles: Int[Array, " P"], like: PyTree) -> tuple[PyTree, PyTree]:
+    """Two uniform copies of `like` per particle. They depend on the particle's number, not on its device."""
+    leaves, structure = jax.tree.flatten(like)
+    seeds = jax.vmap(lambda i: jax.random.bits(jax.random.fold_in(key, i), (len(leaves), 2), jnp.uint32))(particles)
+    first, second = zip(*(uniform_pairs(seeds[:, i], jnp.shape(leaf)) for i, leaf in enumerate(leaves)), strict=True)
+    return structure.unflatten(first), structure.unflatten(second)
+
+
+@jax.jit(static_argnames="particles")
+def init(key: Key, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
+    """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first right on it."""
+    spread = jax.tree.map(jnp.float32, jax.tree.broadcast(spread, centre))
+    place, push = draw(key, jnp.arange(particles), centre)
+    position = jax.tree.map(lambda c, s, u: (c + s * (2 * u - 1)).at[0].set(c), centre, spread, place)
+    velocity = jax.tree.map(lambda s, u: s * (2 * u - 1), spread, push)
+    unscored = jnp.full(particles, jnp.inf, jnp.float32)
+    return Swarm(position, velocity, position, unscored, jnp.ones(particles, bool), centre, spread, jnp.int32(0))
+
+
+def distribute(swarm: Swarm, particles: int, mesh: Mesh) -> Swarm:
+    """Splits the swarm evenly over `mesh`, whatever number of devices it was last padded for."""
+    padded = particles + -particles % mesh.size
+    if len(swarm.real) != padded:
+        rows = np.minimum(np.arange(padded), particles - 1)
+        position, velocity, best_position, best_fitness = jax.tree.map(lambda x: np.asarray(x)[rows], swarm[:4])
+        real = np.arange(padded) < particles
+        swarm = Swarm(position, velocity, best_position, np.where(real, best_fitness, np.inf), real, *swarm[5:])  # type: ignore[arg-type]
+    return jax.device_put(swarm, jax.tree.map(lambda spec: NamedSharding(mesh, spec), _LAYOUT))
+
+
+def step(
+    key: Key,
+    swarm: Swarm,
+    fitness: Fitness,
+    settings: Settings,
+    *,
+    rescore: ArrayLike | None = None,
+    chunk: int | None = None,
+    mesh: Mesh | None = None,
+) -> tuple[Swarm, StepInfo]:
+    """Scores every particle (lower is better), keeps each one's best, and moves it.
+
+    Args:
+        rescore: true when `fitness` has changed since the last step, so that the bests must be scored again.
+        chunk: how many particles a device scores at once; all by default.
+        mesh: the devices that `distribute` split the swarm over.
+    """
+
+    def on_device(swarm: Swarm) -> tuple[Swarm, StepInfo]:
+        count = len(swarm.real)
+        numbers = jnp.arange(count) + (count * jax.lax.axis_index(AXIS) if mesh else 0)
+        swarm, current = _keep_bests(swarm, fitness, rescore, chunk or count)
+        scores = jnp.stack([swarm.best_fitness, current], axis=1)
+        best, current = (jax.lax.all_gather(scores, AXIS, tiled=True) if mesh else scores).T
+        winner = jnp.argmin(best) - numbers[0]
+        here = (winner >= 0) & (winner < count)
+        leader = jax.tree.map(lambda x: jnp.where(here, x[winner], 0), swarm.best_position)
+        swarm = swarm._replace(leader=jax.lax.psum(leader, AXIS) if mesh else leader)
+        weight = inertia(swarm.iteration, settings)
+        info = StepInfo(best.min(), current.mean(where=jnp.isfinite(current)), weight)
+        return _move(swarm, draw(key, numbers, swarm.leader), weight, settings), info
+
+    if mesh is None:
+        return on_device(swarm)
+    return jax.shard_map(on_device, mesh=mesh, in_specs=(_LAYOUT,), out_specs=(_LAYOUT, WHOLE), check_vma=False)(swarm)
+
+
+def _keep_bests(swarm: Swarm, fitness: Fitness, rescore: ArrayLike | None, chunk: int) -> tuple[Swarm, Array]:
+    def score(positions: PyTree) -> Array:
+        values = map_chunks(fitness, positions, chunk)
+        return jnp.where(swarm.real & jnp.isfinite(values), values, jnp.inf)
+
+    def score_turn(turn: Array, scores: Array) -> Array:
+        positions = jax.tree.map(lambda x, best: jnp.where(turn == 0, x, best), swarm.position, swarm.best_position)
+        return scores.at[turn].set(score(positions))
+
+    if rescore is None:
+        current, best = score(swarm.position), swarm.best_fitness
+    else:  # A loop of one or two turns compiles the fitness once; a branch would compile it twice.
+        current, best = jax.lax.fori_loop(0, 1 + jnp.int32(rescore), score_turn, jnp.stack([swarm.best_fitness] * 2))
+    better = current < best
+    kept = jax.tree.map(lambda x, old: jax.vmap(jnp.where)(better, x, old), swarm.position, swarm.best_position)
+    return swarm._replace(best_position=kept, best_fitness=jnp.minimum(current, best)), current
+
+
+def _move(swarm: Swarm, randoms: tuple[PyTree, PyTree], weight: Array, settings: Settings) -> Swarm:
+    def accelerate(x: Array, v: Array, own: Array, leader: Array, spread: Array, r1: Array, r2: Array) -> Array:
+        limit = settings.max_speed * spread
+        return jnp.clip(weight * v + settings.c1 * r1 * (own - x) + settings.c2 * r2 * (leader - x), -limit, limit)
+
+    velocity = jax.tree.map(accelerate, *swarm[:3], swarm.leader, swarm.spread, *randoms)
+    position = jax.tree.map(jnp.add, swarm.position, velocity)
+    return swarm._replace(position=position, velocity=velocity, iteration=swarm.iteration + 1)

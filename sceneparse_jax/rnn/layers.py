@@ -1,0 +1,83 @@
+"""The network's weights and layers: F features, H hidden units, K classes."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Key
+
+from sceneparse_jax.rnn.graph import Graph
+
+CUES = ("agreement", "overlap", "smaller", "larger", "clash")
+CONTEXT_FADES = (1.0, 0.3)  # how fast an ancestor's say falls with its area: one near view and one wide
+
+
+class Params(NamedTuple):
+    """The last three are additions to the paper's network. Each is empty where it is not used."""
+
+    leaf: Float[Array, "F H"]
+    leaf_bias: Float[Array, " H"]
+    merge: Float[Array, "H 2H"]  # the left child's half, then the right child's
+    merge_bias: Float[Array, " H"]
+    score: Float[Array, " H"]
+    label: Float[Array, "H K"]
+    label_bias: Float[Array, " K"]
+    leaf_prior: Float[Array, "K H"]  # the prior's probabilities as further features
+    cues: Float[Array, " cues"]
+    context: Float[Array, "fades H+K K"]
+
+
+@jax.jit(static_argnames=("features", "hidden", "classes", "guided", "context"))
+def init(key: Key, features: int, hidden: int, classes: int, guided: bool = False, context: bool = False) -> Params:
+    """A network whose labels are exactly the prior's. If `guided`, its tree starts by joining regions that agree."""
+    weights = jax.random.uniform(key, (features + 2 * hidden + classes + 1, hidden), jnp.float32, -1, 1)
+    leaf, merge, leaf_prior, score = jnp.split(weights, [features, features + 2 * hidden, len(weights) - 1])
+    merge = merge.reshape(hidden, 2 * hidden) * (6 / hidden) ** 0.5
+    return Params(
+        leaf=leaf * (3 / features) ** 0.5,
+        leaf_bias=jnp.zeros(hidden, jnp.float32),
+        merge=merge,
+        merge_bias=-merge.reshape(2 * hidden, hidden).sum(axis=0) / 2,  # sigmoids average one half
+        score=score[0] * 0.1 / hidden**0.5,
+        label=jnp.zeros((hidden, classes), jnp.float32),
+        label_bias=jnp.zeros(classes, jnp.float32),
+        leaf_prior=2 * leaf_prior[: classes * guided],
+        cues=jnp.eye(len(CUES), dtype=jnp.float32)[0, : len(CUES) * guided],
+        context=jnp.zeros((len(CONTEXT_FADES) * context, hidden + classes, classes), jnp.float32),
+    )
+
+
+def dot(a: Array, b: Array) -> Array:
+    """Accelerators round products by default, which would reorder merges whose scores are close."""
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def leaf_vectors(params: Params, graph: Graph) -> Float[Array, "N H"]:
+    total = dot(graph.features, params.leaf) + params.leaf_bias
+    if params.leaf_prior.size:
+        total += dot(jax.nn.softmax(graph.prior), params.leaf_prior)
+    return jax.nn.sigmoid(total)
+
+
+def label_logits(params: Params, vectors: Float[Array, "... H"]) -> Float[Array, "... K"]:
+    return dot(vectors, params.label) + params.label_bias
+
+
+def prior_mass(graph: Graph) -> Float[Array, "N K"]:
+    """The share of the image that the prior gives to each class in each region. A node's is the sum of its leaves'."""
+    return graph.area[:, None] * jax.nn.softmax(graph.prior)
+
+
+def traits(mass: Float[Array, "... K"]) -> tuple[Float[Array, "... K"], Float[Array, "..."]]:
+    """What the cues read of a node: the roots of its class probabilities, and the fourth root of its area."""
+    area = mass.sum(axis=-1) + 1e-12
+    return jnp.sqrt(mass / area[..., None]), jnp.sqrt(jnp.sqrt(area))
+
+
+def cue_score(weights: Float[Array, " cues"], first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
+    """The part of a merge's score that comes from the two nodes' `traits`, in the order of `CUES`."""
+    shared = first[0] * second[0]
+    agreement, overlap = shared.sum(axis=-1), jnp.square(shared).sum(axis=-1)
+    smaller, larger = jnp.minimum(first[1], second[1]), jnp.maximum(first[1], second[1])
+    cues = (agreement, overlap, smaller, larger, (1 - agreement) * smaller)
+    return sum(weights[i] * cue for i, cue in enumerate(cues))  # type: ignore[return-value]
