@@ -9,7 +9,7 @@ import pycocotools.mask
 
 from sceneparse_jax.data.images import check_size
 from sceneparse_jax.data.masks import UNLABELLED, Raw
-from sceneparse_jax.data.text import expecting
+from sceneparse_jax.data.text import as_name, expecting
 
 _FORM = "COCO JSON"
 
@@ -30,7 +30,7 @@ def is_coco(document: Any) -> bool:
 def parse(path: Path, document: Any) -> tuple[dict[int, str], list[Record]]:
     """The class names by id, and the images."""
     with expecting(path, _FORM):
-        names = {int(category["id"]): str(category["name"]).strip() for category in document["categories"]}
+        names = {int(category["id"]): as_name(category["name"]) for category in document["categories"]}
         records = {
             str(image["id"]): Record(str(image["file_name"]), image.get("height"), image.get("width"), [])
             for image in document["images"]

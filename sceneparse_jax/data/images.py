@@ -58,7 +58,7 @@ def orientation(picture: PIL.Image.Image) -> int:
         return 1
     # The base method reads the header alone. PNG's own decodes the whole file first.
     code = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
-    return code if code in range(1, 9) else 1
+    return int(code) if code and code in range(1, 9) else 1
 
 
 def read_image(path: str | os.PathLike) -> Image:
@@ -88,7 +88,7 @@ def as_image(image: Any, source: object = "the image") -> Image:
 
 
 def _from_picture(picture: PIL.Image.Image, source: object) -> Image:
-    upright = PIL.ImageOps.exif_transpose(picture)
+    upright = picture if orientation(picture) == 1 else PIL.ImageOps.exif_transpose(picture)
     if upright.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
         return as_image(np.asarray(upright), source)
     if upright.mode == "P":

@@ -12,7 +12,7 @@ import PIL.ImageDraw
 
 from sceneparse_jax.data.images import check_size, open_picture
 from sceneparse_jax.data.masks import UNLABELLED, Raw
-from sceneparse_jax.data.text import expecting, read_json
+from sceneparse_jax.data.text import as_name, expecting, read_json
 
 _FORM = "labelme JSON"
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # labelme's, in pixels
@@ -46,7 +46,7 @@ def draw(path: Path, ids: Mapping[str, int], size: tuple[int, int]) -> Raw:
 
 
 def _label(shape: Mapping[str, Any]) -> str:
-    return str(shape["label"]).strip()
+    return as_name(shape["label"])
 
 
 def _draw_shape(canvas: PIL.Image.Image, shape: Mapping[str, Any], value: int, path: Path) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sceneparse_jax.data.dataset import Dataset
 from sceneparse_jax.data.findings import Findings, some
-from sceneparse_jax.data.folders import Finder, meaning, split_named_in, walk, words
+from sceneparse_jax.data.folders import Finder, fold_case, meaning, split_named_in, walk, words
 from sceneparse_jax.data.images import IMAGE_SUFFIXES
-from sceneparse_jax.data.text import read_lines, read_rows, squeeze
+from sceneparse_jax.data.text import as_name, read_lines, read_rows, squeeze
 from sceneparse_jax.errors import InputError
 
 Lists = list[tuple[Path, str]]  # each file, and the split that it lists
@@ -98,9 +98,11 @@ def with_scenes(data: Dataset, path: Path, findings: Findings) -> Dataset:
             break
     names = _Names(data)
     scenes: dict[int, str] = {}
+    spellings: dict[str, str] = {}
     missing = []
     for row in rows:
         mention, scene = (row[column] if column < len(row) else "" for column in columns)
+        scene = scene and spellings.setdefault(fold_case(scene).rstrip("."), as_name(scene))
         with findings.collecting():
             if (index := names.find(mention, path)) is None:
                 missing.append(repr(mention))
@@ -136,7 +138,7 @@ class _Names:
 
     def find(self, line: str, path: Path, split: str | None = None) -> int | None:
         # A line may go on to name the mask, or be quoted as a spreadsheet does it.
-        for mention in (line, re.split(r"[\t,;]", line)[0].strip("\"' "), line.partition(" ")[0]):
+        for mention in (line, re.split(r"[\t,;]", line)[0].strip("\"' "), re.sub(r"(\.\w+) .*", r"\1", line)):
             stem, dot, extension = mention.rpartition(".")
             for name in (mention, stem) if dot + extension.lower() in IMAGE_SUFFIXES else (mention,):
                 if name in self._exact:

@@ -66,7 +66,8 @@ def survey(path: PathLike, **options: Unpack[Options]) -> Survey:
         raise InputError(
             f"{path} is not a folder: " + ("unpack it, or name its folder" if root.exists() else "it does not exist")
         )
-    images, masks = (_locate(options.get(flag), flag, root, Path.cwd()) for flag in ("images", "masks"))
+    images = _locate(options.get("images"), "images", root, Path.cwd())
+    masks = _locate(options.get("masks"), "masks", root, Path.cwd())
     splits, fold = _locate(options.get("splits"), "splits", Path.cwd(), root), options.get("fold")
     given = lists.given_lists(splits, fold) if splits else []
 

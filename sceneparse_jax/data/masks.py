@@ -63,7 +63,8 @@ def read_raw(path: Path, colors: Sequence[Color] = ()) -> Raw:
     with open_picture(path) as picture:
         lossy = picture.format in ("JPEG", "MPO")
         upright = orientation(picture) != 1
-        PIL.ImageOps.exif_transpose(picture, in_place=True)
+        if upright:
+            PIL.ImageOps.exif_transpose(picture, in_place=True)
         raw = _snap(np.asarray(picture.convert("RGB")), colors, path) if lossy else as_raw(picture, path)
         return raw._replace(upright=upright)
 
@@ -176,6 +177,8 @@ def _read_array(path: Path) -> np.ndarray:
 def _read_matrix(path: Path) -> Raw:
     """Reads rows of ids, as Stanford Background stores them."""
     content = read_bytes(path).removeprefix(b"\xef\xbb\xbf").strip()
+    if not content:
+        raise InputError(f"{path} is empty: a mask has a number for each pixel")
     # Ids of one digit are their own bytes, and "/" is the byte before "0": far quicker than parsing numbers.
     letters = np.frombuffer(content.replace(b"-1", b"/").replace(b" \n", b"\n") + b"\n", np.int8)
     width = (int(np.argmax(letters == ord("\n"))) + 1) // 2
@@ -186,7 +189,7 @@ def _read_matrix(path: Path) -> Raw:
         if spaced and ids.min() >= UNKNOWN and ids.max() <= 9:
             return Raw("ids", ids)
     try:
-        matrix = np.loadtxt(content.splitlines() or [b"empty"], np.int32, ndmin=2)
+        matrix = np.loadtxt(content.splitlines(), np.int32, ndmin=2)
     except ValueError as error:
         raise InputError(f"{path} is not a matrix of whole numbers: {error}") from None
     return as_raw(matrix, path)

@@ -55,8 +55,9 @@ def training_split(data: Dataset, validation_fraction: float, seed: int) -> tupl
     for cluster in clusters:
         if len(held) + len(cluster) / 2 <= target and len(held) + len(cluster) < len(pool):
             held.update(cluster)
+    smallest = min(clusters, key=len)
     if not held and len(clusters) > 1:
-        held.update(min(clusters, key=len))
+        held = set(smallest)
     return (
         data.with_examples(example for example in pool if example.name not in held),
         data.with_examples(example for example in pool if example.name in held),

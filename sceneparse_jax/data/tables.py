@@ -8,7 +8,7 @@ from typing import Any
 
 from sceneparse_jax.data.classes import Color, Entry, Table, checked, make_classes, means_unknown
 from sceneparse_jax.data.dataset import UNKNOWN, Classes
-from sceneparse_jax.data.text import expecting, read_json, read_lines, read_rows, squeeze
+from sceneparse_jax.data.text import as_name, expecting, read_json, read_lines, read_rows, squeeze
 from sceneparse_jax.errors import InputError
 
 Record = Mapping[str, Any]
@@ -95,11 +95,10 @@ def _fields(record: Record) -> Record:
     for field, headings in _FIELDS.items():
         if heading := next((heading for heading in headings.split() if heading in cells), None):
             found[field] = cells.pop(heading)
-    name = found["name"]
-    if not isinstance(name, str | int):
-        raise ValueError(f"{name!r} is not a name")
-    found["name"] = str(name).strip()
-    if found.keys() & set("rgb"):
+    if "name" not in found or 0 < len(found.keys() & set("rgb")) < 3:
+        raise ValueError(f"the row {dict(record)} needs a name, and all or none of r, g and b")
+    found["name"] = as_name(found["name"])
+    if "r" in found:
         found["color"] = parse_color([found["r"], found["g"], found["b"]])
     elif "color" in found:
         found["color"] = parse_color(found["color"])

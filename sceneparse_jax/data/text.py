@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,13 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def as_name(value: object) -> str:
+    """A class or scene name, spelled one way whichever system typed its accents."""
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError(f"{value!r} is not a name")
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def squeeze(name: str) -> str:

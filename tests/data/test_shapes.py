@@ -120,6 +120,13 @@ def test_coco_splits_with_their_own_ids(tmp_path, image, document):
     assert np.array_equal(data.examples[1].read()[0], ~IMAGE)
 
 
+def test_a_flag_chooses_between_two_coco_files(tmp_path):
+    write(tmp_path, {"images/default/a.png": IMAGE, "new.json": coco(POLYGONS), "old.json": coco(POLYGONS[:1])})
+    with pytest.raises(InputError, match="pass --masks"):
+        load_dataset(tmp_path)
+    assert masks_of(load_dataset(tmp_path, masks="new.json", unlabelled="unknown")) == [MASK.tolist()]
+
+
 @pytest.mark.parametrize("mention", ["../secret.png", "..\\secret.png", "{}/secret.png"])
 @pytest.mark.parametrize("form", [lambda path: coco(POLYGONS, path), lambda path: labelme(squares(), path)])
 def test_no_path_in_a_file_leads_out_of_the_folder(tmp_path, mention, form):
@@ -134,6 +141,7 @@ def test_no_path_in_a_file_leads_out_of_the_folder(tmp_path, mention, form):
         ('{"shapes": [', "not valid JSON"),
         (labelme([("sky", "cuboid", [(0, 0)])]), "'cuboid' is not known"),
         (labelme([("sky", "polygon", [(0, 0), (1, 1e12), (2, 2)])]), "far outside"),
+        (labelme([(None, "point", [(0, 0)])]), "None is not a name"),
         (labelme([("sky", "polygon", None)]), "not valid labelme"),
         (labelme(squares(), imageHeight=10**6, imageWidth=10**6), "over the limit"),
         (labelme(squares(), imageHeight=32, imageWidth=48), "is 48 x 32"),

@@ -116,6 +116,7 @@ def test_fold_lists_go_by_their_own_numbers(folder, tmp_path):
     ("lists", "fold", "message"),
     [
         ({"train.txt": "a\nz"}, None, r"train\.txt lists 'z'"),
+        ({"train.txt": "a (2)"}, None, r"lists 'a \(2\)'"),
         ({"train.txt": "a", "test.txt": "a"}, None, "'a' is in both"),
         ({"train.txt": "a", "test.txt": ""}, None, r"test\.txt is empty"),
         ({"train.txt": "a"}, 1, r"no list such as fold1\.txt"),
@@ -135,6 +136,11 @@ def test_bad_splits(folder, tmp_path, lists, fold, message):
 def test_scenes(folder, text):
     data = load_dataset(write(folder, {"scenes.csv": text}))
     assert [example.scene for example in data.examples] == ["sea side", None, None, "city"]
+
+
+def test_scenes_typed_in_two_ways_are_one(folder):
+    data = load_dataset(write(folder, {"scenes.csv": "a,city\ne,City."}))
+    assert {example.scene for example in data.examples} == {"city", None}
 
 
 def test_classes_are_matched_by_name():

@@ -65,7 +65,7 @@ def test_names_stay_as_typed(tmp_path, names):
         ("a.txt", TXT.encode("utf-16"), "save it as UTF-8"),
         ("a.txt", "\n".join(f"c{k}" for k in range(limits.MAX_CLASSES + 1)), "over the limit"),
         ("a.csv", CSV + "lake,1,2,300", "0 to 255"),
-        ("a.csv", CSV + "lake,1,2", "'b' is missing"),
+        ("a.csv", CSV + "lake,1,2", "'lake'.* all or none of r, g and b"),
         ("a.csv", CSV + "Total,,,", "'Total' has no colour"),
         ("a.csv", "id,name\n1,a\n1,b", "id 1 to both"),
         ("a.csv", "id,name\n1.5,a", "not a whole number"),
@@ -77,6 +77,10 @@ def test_names_stay_as_typed(tmp_path, names):
 def test_bad_tables_name_their_file(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_classes(write(tmp_path, {name: content}) / name)
+
+
+def test_accents_are_spelled_one_way(tmp_path):
+    assert read_classes(write(tmp_path, {"a.txt": "fore\u0302t"}) / "a.txt").names == ("for\xeat",)
 
 
 def test_every_class_gets_its_own_colour():
