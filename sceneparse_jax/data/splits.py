@@ -77,15 +77,21 @@ def with_fold(data: Dataset, fold: int) -> Dataset:
     if fold not in range(FOLDS):
         raise InputError(f"--fold is {fold}: it must be from 0 to {FOLDS - 1}")
     pool = [example for example in data.examples if example.split != "test"]
-    clusters = _clusters(pool, "folds")
-    if len(clusters) < FOLDS:
-        raise InputError(f"--fold needs {FOLDS} different images or groups, and the data has {len(clusters)}")
-    folds: list[set[str]] = [set() for _ in range(FOLDS)]
-    for cluster in sorted(clusters, key=len, reverse=True):
-        min(folds, key=len).update(cluster)
+    folds = deal(pool, FOLDS, "folds")
+    if len(folds) < FOLDS:
+        raise InputError(f"--fold needs {FOLDS} different images or groups, and the data has {len(folds)}")
     return data.with_examples(
         dataclasses.replace(example, split="test" if example.name in folds[fold] else "train") for example in pool
     )
+
+
+def deal(examples: Sequence[Example], count: int, seed: object) -> list[set[str]]:
+    """Up to `count` sets of names of like size, none empty, with identical images and each group in one set."""
+    clusters = _clusters(examples, seed)
+    folds: list[set[str]] = [set() for _ in range(min(count, len(clusters)))]
+    for cluster in sorted(clusters, key=len, reverse=True):
+        min(folds, key=len).update(cluster)
+    return folds
 
 
 def _clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:

@@ -21,7 +21,7 @@ from sceneparse_jax.errors import InputError
 State = TypeVar("State")
 
 CHECKPOINT_SECONDS = 20.0
-OWN_FILES = ("model.json", "model.safetensors", "history.jsonl", "learned_rules.toml", "checkpoints")
+OWN_FILES = ("model.json", "model.safetensors", "history.jsonl", "model_rules.toml", "checkpoints")
 
 
 class Run:

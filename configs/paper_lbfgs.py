@@ -1,0 +1,20 @@
+"""The baseline of Cai and Chen (2013): the recursive network of Socher et al. (2011), trained by L-BFGS.
+
+sceneparse train --data DIR --workdir RUN --config paper_lbfgs
+"""
+
+from ml_collections import ConfigDict
+
+from sceneparse_jax.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.features.kind = "bank"
+    config.scorer.update(kind="boost", samples=100_000)
+    config.regions.update(method="quickshift", sharpening=0.0, prior=False)
+    config.search.update(tune=False, learn_rules=False)
+    config.rnn.update(hidden=100, kappa=0.05, weight_decay=0.001, guided=False, context=False)
+    config.gradient.method = "lbfgs"
+    config.pso.iterations = 0
+    return config

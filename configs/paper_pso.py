@@ -1,0 +1,21 @@
+"""Cai and Chen (2013): the recursive network on 119 features, trained by a swarm from a random start.
+
+sceneparse train --data DIR --workdir RUN --config paper_pso
+"""
+
+from ml_collections import ConfigDict
+
+from sceneparse_jax.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.features.kind = "bank"
+    config.scorer.update(kind="boost", samples=100_000)
+    config.regions.update(method="quickshift", sharpening=0.0, prior=False)
+    config.search.update(tune=False, learn_rules=False)
+    config.rnn.update(hidden=100, kappa=0.05, weight_decay=0.001, guided=False, context=False)
+    config.gradient.method = "none"
+    config.pso.update(mode="weights", particles=100, iterations=500, c1=2.0, c2=2.0)
+    config.pso.update(inertia_start=0.95, inertia_end=0.4, inertia_power=2.5)
+    return config

@@ -1,0 +1,111 @@
+"""Every setting, its default and the values that it may take. docs/settings.md explains them."""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from sceneparse_jax import regions
+from sceneparse_jax.errors import InputError
+from sceneparse_jax.features import head
+from sceneparse_jax.limits import MAX_REGIONS
+from sceneparse_jax.pipeline import encoder, network, scorer
+
+CHOICES = {
+    "features.kind": encoder.KINDS,
+    "scorer.kind": tuple(scorer.KINDS),
+    "regions.method": ("scores", *regions.METHODS),
+}
+RANGES = {  # any other number may be 0 or more
+    "seed": (0, 2**31 - 1),
+    "validation_fraction": (0, 0.9),
+    "image.max_pixels": (1, 4096 * 4096),
+    "features.cells": (0, 6400),
+    "scorer.samples": (1, math.inf),
+    "scorer.folds": (2, math.inf),
+    "scorer.hidden": (1, math.inf),
+    "scorer.min_steps": (1, math.inf),
+    "scorer.rounds": (1, math.inf),
+    "regions.count": (1, MAX_REGIONS),
+}
+MIN_TILE = 32
+
+
+def defaults() -> ConfigDict:
+    """The settings of `default`. Every other config is these with a few changes."""
+    config = ConfigDict(
+        {
+            "seed": 0,
+            "validation_fraction": 0.15,
+            "image": {"max_pixels": 640 * 480, "tile": 0},
+            "features": {"kind": "dinov2", "backbone": "facebook/dinov2-small", "cells": 0},
+            "scorer": {
+                "kind": "head",
+                "samples": 240_000,
+                "folds": 3,
+                "epochs": 3.0,
+                "fold_effort": 0.6,
+                "min_steps": 300,
+                **head.Settings()._asdict(),
+                "rounds": 40,
+            },
+            "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
+            "search": {"tune": True, "learn_rules": True, "subtrees": True},
+            **network.default_settings(),
+        }
+    )
+    return config.lock()
+
+
+def quicken(config: ConfigDict) -> None:
+    """Cuts every budget, for demos and smoke tests."""
+    config.scorer.update(samples=20_000, folds=2, hidden=64, min_steps=150, rounds=8)
+    config.regions.count = 48
+    config.gradient.steps = min(config.gradient.steps, 40)
+    config.pso.update(particles=min(config.pso.particles, 8), iterations=min(config.pso.iterations, 6))
+
+
+def flatten(settings: ConfigDict | Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Pairs such as ("pso.particles", 100)."""
+    for name, value in settings.items():
+        if isinstance(value, ConfigDict | Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """A new, checked config: the defaults, with `settings` in their place. Text is read as the setting's type."""
+    config = defaults()
+    known = dict(flatten(config))
+    for name, value in flatten(settings):
+        if name not in known:
+            hint = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+            raise InputError(f"{name} is not a setting. Did you mean {hint}?")
+        config[name] = _checked(name, _converted(name, value, type(known[name])))
+    network.check_settings(config)
+    if 0 < config.image.tile < MIN_TILE:
+        raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")
+    return config
+
+
+def _converted(name: str, value: Any, kind: type) -> Any:
+    text = str(value).strip()
+    try:
+        if kind is bool:
+            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+        return kind(text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise InputError(f"{name} is {value!r}. Use {wanted}.") from None
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in CHOICES and value not in CHOICES[name]:
+        raise InputError(f"{name} is {value!r}. Use one of: {', '.join(CHOICES[name])}.")
+    low, high = RANGES.get(name, (0, math.inf))
+    if not isinstance(value, str) and not (low <= value <= high and math.isfinite(value)):
+        raise InputError(f"{name} is {value}. Use {low} {'or more' if high == math.inf else f'to {high}'}.")
+    return value
