@@ -38,7 +38,7 @@ def beam_search(key, problem, settings):
         near = (labels != state.labels).sum(1) <= 0.15 * problem.real.sum()
         near &= scores > -jnp.inf
         slot = jnp.where(near.any(), jnp.argmax(jnp.where(near, scores, -jnp.inf)), jnp.argmin(scores))
-        take = (jnp.arange(len(scores)) == slot) & (score > scores + 1e-6 * jnp.abs(score))
+        take = (jnp.arange(len(scores)) == slot) & (score > scores + 1e-6 * jnp.abs(score)) & (labels != state.labels).any(1)
         return jnp.where(take[:, None], state.labels, labels), jnp.where(take, score, scores), done & ~take, take
 
     def expand(carry):
@@ -56,7 +56,7 @@ def beam_search(key, problem, settings):
             new = apply(problem, state, move, floor, tolerance)
             filled = (state.labels == HOLE).sum() - (new.labels == HOLE).sum()
             moved = new.labels != state.labels
-            gain = (worth(new) - worth(state)).sum()
+            gain = jnp.where(moved, sum(own(v, new.labels) - own(v, state.labels) for v in (state.value, new.value)), 0).sum() / 2
             better = fresh | (filled > 0) | ((filled == 0) & (gain > jnp.where(moved, tolerance, 0).sum()))
             *pool, take = offer(pool, new)
             pool[2] = pool[2] | (take & better)
@@ -82,10 +82,10 @@ def beam_search(key, problem, settings):
             )
 
         carry = (blank, jnp.zeros_like(unary), jnp.ones_like(unary), pool, -1, count, True)
-        state, _, _, pool, _, count, _ = jax.lax.while_loop(lambda c: c[-1] & (c[4] < settings.patience), step, carry)
+        state, _, _, pool, _, count, _ = jax.lax.while_loop(lambda c: c[-1] & (c[4] < settings.patience) & (c[5] < 50 * size + 50 * settings.patience), step, carry)
         labels, scores, done = pool
         slot = jnp.argmax(jnp.where(done, -jnp.inf, scores))
-        return (labels, scores, done | (jnp.arange(len(done)) == slot)), ~done.all(), count, labels[slot]
+        return (labels, scores, done | (jnp.arange(len(done)) == slot)), ~done.all() & (count < 50 * size + 50 * settings.patience), count, labels[slot]
 
     alone = ~clash(
         jnp.bitwise_or.reduce(problem.relations, axis=(1, 2))[:, None],
