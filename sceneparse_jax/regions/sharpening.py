@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 from PIL import Image as Pillow
+from scipy.ndimage import gaussian_filter
 
 from sceneparse_jax.buckets import bucket, pad_to
 from sceneparse_jax.data.dataset import Image
@@ -31,13 +32,12 @@ class Sharpening(NamedTuple):
     """Pass p reaches 2**p pixels of its level. Widths are distances in luma, which runs from 0 to 255."""
 
     strength: float = 1.0  # scales every pull; at 0 the scores are only enlarged
+    crisp: float = 0.4  # unsharp masking of coarse scores, which a network blurs over neighbouring cells
     knee: float = 6.0  # a log-probability further below the likeliest than this counts for less and less
-    chroma: float = 2.0  # how much more a step in hue counts than a step in luma
-    wide_pulls: tuple[float, ...] = (0.3, 0.3, 0.5, 0.5, 1.0)
-    wide_widths: tuple[float, ...] = (20.0, 20.0, 15.0, 15.0, 15.0)
-    carry_width: float = 25.0
-    fine_pulls: tuple[float, ...] = (0.5, 1.0)
-    fine_widths: tuple[float, ...] = (20.0, 20.0)
+    chroma: float = 2.5  # how much more a step in hue counts than a step in luma
+    pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.8, 1.4)
+    widths: tuple[float, ...] = (12.0, 12.0, 10.0, 10.0, 10.0)
+    carry_width: float = 14.0
 
 
 class Level(NamedTuple):
@@ -57,7 +57,11 @@ def sharpen(
     gaps = np.maximum(gaps - gaps.max(0), _FLOOR)
     kept, rest = _plausible(gaps)
     height, width = image.shape[:2]
-    sharp = np.asarray(_infer(_pyramid(image, gaps[kept]), settings or Sharpening()))[:, :height, :width]
+    settings = settings or Sharpening()
+    unary = -settings.knee * np.log1p(gaps[kept] / -settings.knee)
+    if 4 * unary[0].size < height * width:
+        unary += settings.crisp * (unary - gaussian_filter(unary, (0, 1, 1), mode="nearest"))
+    sharp = np.asarray(_infer(_pyramid(image, unary), settings))[:, :height, :width]
     if len(rest):
         # The other classes keep their order, for a rule may rule out every plausible one.
         odds = np.exp(gaps[rest]) / len(gaps)
@@ -92,7 +96,7 @@ def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:
         color = np.moveaxis(np.asarray(small), -1, 0).astype(np.float32)
         resized = np.zeros((len(planes), *shape), np.float32)
         for target, plane in zip(resized, planes, strict=True):
-            target[: small.height, : small.width] = plane.resize(small.size, Pillow.Resampling.BILINEAR)
+            target[: small.height, : small.width] = plane.resize(small.size, Pillow.Resampling.BICUBIC)
         levels.append(Level(pad_to(color, (3, *shape), _OUTSIDE), resized))
     return levels
 
@@ -100,32 +104,24 @@ def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:
 @jax.jit
 def _infer(levels: list[Level], settings: Sharpening) -> Planes:
     def prepare(level: Level) -> tuple[Planes, Planes]:
-        gaps = level.scores.max(0) - level.scores
-        guide = jnp.array([1, settings.chroma, settings.chroma])[:, None, None] * level.color
-        return guide, -settings.knee * jnp.log1p(gaps / settings.knee)
-
-    def mean_field(
-        guide: Planes, unary: Planes, pulls: tuple[float, ...], widths: tuple[float, ...], rounds: int
-    ) -> Planes:
-        """What the neighbours add to each pixel's scores."""
-        passes = [_weights(guide, guide, 1 << p, width) for p, width in enumerate(widths)]
-
-        def update(_: Array, message: Planes) -> Planes:
-            belief, message = jax.nn.softmax(unary + message, axis=0), jnp.zeros_like(message)
-            for p, (weights, pull) in enumerate(zip(passes, pulls, strict=True)):
-                belief = _average(belief, weights, 1 << p)
-                message += settings.strength * pull * belief
-            return message
-
-        return jax.lax.fori_loop(0, rounds, update, jnp.zeros_like(unary))
+        return jnp.array([1, settings.chroma, settings.chroma])[:, None, None] * level.color, jnp.asarray(level.scores)
 
     guide, unary = prepare(levels[0])
-    message = mean_field(guide, unary, settings.wide_pulls, settings.wide_widths, _ROUNDS)
+    passes = [_weights(guide, guide, 1 << p, width) for p, width in enumerate(settings.widths)]
+
+    def update(_: Array, message: Planes) -> Planes:
+        """What the neighbours add to each pixel's scores."""
+        belief, message = _softmax(unary + message), jnp.zeros_like(message)
+        for p, (weights, pull) in enumerate(zip(passes, settings.pulls, strict=True)):
+            belief = _average(belief, weights, 1 << p)
+            message += settings.strength * pull * belief
+        return message
+
+    message = jax.lax.fori_loop(0, _ROUNDS, update, jnp.zeros_like(unary))
     for level in levels[1:]:
         coarse, (guide, unary) = guide, prepare(level)
         message = _average(_doubled(message), _weights(guide, _doubled(coarse), 2, settings.carry_width), 2)
-    message += mean_field(guide, unary + message, settings.fine_pulls, settings.fine_widths, 1)
-    return jax.nn.softmax(unary + message, axis=0)
+    return _softmax(unary + message)
 
 
 def _taps(planes: Planes, step: int, outside: float) -> list[Planes]:
@@ -135,19 +131,24 @@ def _taps(planes: Planes, step: int, outside: float) -> list[Planes]:
     return [padded[:, y : y + height, x : x + width] for y in offsets for x in offsets]
 
 
-def _weights(guide: Planes, source: Planes, step: int, width: float) -> list[Float[Array, "H W"]]:
+def _weights(guide: Planes, source: Planes, step: int, width: float) -> Float[Array, "9 H W"]:
     """How like each pixel of `guide` its nine taps in `source` are.
 
     They sum to nearly 1, but to nearly 0 where no tap is alike: a thin object that a smaller level blurred away
     hears nothing from its surroundings, and keeps its own scores.
     """
     distances = [sum(jnp.square(tap[c] - guide[c]) for c in range(3)) for tap in _taps(source, step, _OUTSIDE)]
-    weights = [jnp.exp(-jnp.minimum(distance / (2 * width**2), 40)) for distance in distances]
-    scale = 1 / (sum(weights) + 0.02)
-    return [weight * scale for weight in weights]
+    weights = jnp.exp(-jnp.minimum(jnp.stack(distances) / (2 * width**2), 40))
+    return weights / (sum(weights) + 0.02)
 
 
-def _average(planes: Planes, weights: list[Float[Array, "H W"]], step: int) -> Planes:
+def _softmax(scores: Planes) -> Planes:
+    """The scores are bounded, so no maximum is taken; and XLA adds planes far faster than it reduces a leading axis."""
+    odds = jnp.exp(scores)
+    return odds / sum(odds)
+
+
+def _average(planes: Planes, weights: Float[Array, "9 H W"], step: int) -> Planes:
     return jnp.asarray(sum(weight * tap for weight, tap in zip(weights, _taps(planes, step, 0), strict=True)))
 
 
