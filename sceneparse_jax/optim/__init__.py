@@ -3,6 +3,7 @@
 from sceneparse_jax.optim import gradient, swarm
 from sceneparse_jax.optim.devices import (
     chunk_size,
+    compiled,
     describe_devices,
     device_mesh,
     map_chunks,
@@ -12,6 +13,7 @@ from sceneparse_jax.optim.devices import (
 
 __all__ = [
     "chunk_size",
+    "compiled",
     "describe_devices",
     "device_mesh",
     "gradient",

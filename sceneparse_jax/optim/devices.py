@@ -1,6 +1,7 @@
 """The devices that work is spread over, and how much of it each takes at once."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 
@@ -42,6 +43,18 @@ def chunk_size(item_bytes: int) -> int:
     device = jax.local_devices()[0]
     budget = _CPU_CACHE_BYTES if device.platform == "cpu" else _MEMORY_SHARE * device.memory_stats()["bytes_limit"]
     return max(int(budget // item_bytes), 1)
+
+
+@functools.cache
+def compiled(
+    function: Callable, static: tuple[str, ...] = (), donate: tuple[str, ...] = (), brief: bool = False
+) -> Callable:
+    """`jit` with the CPU's widest vectors or, if the work is too `brief` to repay it, with no optimisation of the code."""
+    options = {"xla_backend_optimization_level": 0} if brief else {"xla_cpu_prefer_vector_width": 512}
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.jit(
+        function, static_argnames=static, donate_argnames=donate, compiler_options=options if on_cpu else None
+    )
 
 
 def repeat_last(items: PyTree, count: int) -> PyTree:

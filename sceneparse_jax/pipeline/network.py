@@ -17,6 +17,7 @@ from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.rnn import Graph, Params, Quality
 
 _CHECKS = 6  # times that a descent is judged on the validation images
+_BRIEF_WORK = 3e8  # below this many steps of arithmetic, optimising the code takes longer than running it
 _STAND_INS = 128  # training images that judge when there are no validation images
 
 
@@ -104,7 +105,9 @@ class Referee:
         return Kept(params, Quality(*(figure[best] for figure in qualities)))
 
     def _judge(self, params: Params) -> Quality:
-        return jax.device_get(steps.judge(jax.device_get(params), self.graphs, optim.device_mesh()))
+        images, regions = self.graphs.area.shape
+        judge = optim.compiled(steps.judge, ("mesh",), brief=_brief(_CHECKS * images, regions, params))
+        return jax.device_get(judge(jax.device_get(params), self.graphs, optim.device_mesh()))
 
 
 def train_network(
@@ -157,6 +160,10 @@ class Batches:
         return rnn.stack([self.graphs[i] for i in order[batch * self.size :][: self.size]], self.shape)
 
 
+def _brief(trees: int, regions: int, params: Params) -> bool:
+    return trees * regions * (regions + 64) * (len(params.score) + 8) < _BRIEF_WORK
+
+
 def _everywhere(tree: Any) -> Any:
     return jax.device_put(tree, NamedSharding(optim.device_mesh(), PartitionSpec()))
 
@@ -166,10 +173,12 @@ def _descend(key: Key, kept: Kept, train: list[Graph], referee: Referee, config:
     batches = Batches(key, train, settings.images_per_step if adam else 0)
     count = min(settings.steps, settings.max_epochs * batches.per_epoch) if adam else settings.steps
     schedule = steps.Schedule(settings.method, count, settings.learning_rate, config.rnn.dropout * adam)
+    brief = _brief(3 * count * batches.size, batches.shape[0], kept.params)
+    descend = optim.compiled(steps.descend, ("schedule", "mesh"), brief=brief)
 
     def step(state: tuple[gradient.Descent, Kept], index: int) -> tuple[tuple[gradient.Descent, Kept], dict[str, Any]]:
         descent, kept = _everywhere(state[0]), state[1]
-        descent, info = steps.descend(
+        descent, info = descend(
             jax.random.fold_in(key, index), descent, batches[index], objective_of(config), schedule, optim.device_mesh()
         )
         figures: dict[str, Array | bool] = {"loss": info.loss, "done": not adam and bool(info.stalled)}
@@ -188,12 +197,14 @@ def _fly(key: Key, params: Params, train: list[Graph], config: ConfigDict, run: 
     start_key, key = jax.random.split(key)
     batches = Batches(key, train, pso.images_per_step)
     params = jax.device_get(params)
+    brief = _brief(pso.iterations * pso.particles * batches.size, batches.shape[0], params)
+    fly = optim.compiled(steps.fly, ("mode", "mesh"), ("state",), brief)
 
     def step(state: swarm.Swarm, index: int) -> tuple[swarm.Swarm, dict[str, Any]]:
         batch, turn = divmod(index, pso.steps_per_batch)
         rescore = batches.whole is None and batch > 0 and turn == 0
         state = swarm.distribute(state, pso.particles, mesh)
-        state, info = steps.fly(
+        state, info = fly(
             jax.random.fold_in(key, index),
             state,
             params,

@@ -1,4 +1,4 @@
-"""The compiled steps of the network's training. Each is a pure function of stacked graphs."""
+"""The steps of the network's training. Each is a pure function of stacked graphs, to `jit` or to `vmap`."""
 
 from typing import NamedTuple
 
@@ -32,7 +32,6 @@ class Tuning(NamedTuple):
     score: Float[Array, ""]  # the change in the weight of the network's own merge score
 
 
-@jax.jit(static_argnames="mesh")
 def judge(params: Params, graphs: Graph, mesh: Mesh) -> Quality:
     """The network's quality at each of `TRUSTS`."""
     logits, coverages = optim.map_devices(rnn.observe, params, graphs, _trees_at_once(params, graphs), mesh)
@@ -40,7 +39,6 @@ def judge(params: Params, graphs: Graph, mesh: Mesh) -> Quality:
     return jax.lax.map(at_trust, jnp.array(TRUSTS))
 
 
-@jax.jit(static_argnames=("schedule", "mesh"))
 def descend(
     key: Key, descent: gradient.Descent, graphs: Graph, objective: Objective, schedule: Schedule, mesh: Mesh
 ) -> tuple[gradient.Descent, gradient.StepInfo]:
@@ -83,7 +81,6 @@ def search_space(params: Params, mode: str) -> tuple[PyTree, PyTree]:
     return params, Params(*spreads)
 
 
-@jax.jit(static_argnames=("mode", "mesh"), donate_argnames="state")
 def fly(
     key: Key,
     state: swarm.Swarm,

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sceneparse_jax.buckets import bucket, pad_to
 
-UNKNOWN = -1
+SEGMENTS = 63  # true segments told apart in one image
 _EDGES_PER_REGION = 3  # a planar graph has fewer, so the regions' bucket settles the edges' too
 
 
@@ -21,7 +21,7 @@ class Graph(NamedTuple):
     area: Float[np.ndarray | Array, " N"]  # share of the image
     counts: Float[np.ndarray | Array, "N K"]  # pixels of each true class
     prior: Float[np.ndarray | Array, "N K"]  # logits that the network corrects
-    segment: Int[np.ndarray | Array, " N"]  # the connected piece of one true class that a region lies in
+    segment: Int[np.ndarray | Array, " N"]  # the connected piece of one true class that a region lies in, largest first
     size: Int[np.ndarray | Array, ""]  # real regions
 
 
@@ -41,6 +41,8 @@ def make_graph(
     _, firsts = np.unique(connected_components(adjacency)[1], return_index=True)
     edges = np.concatenate([np.argwhere(np.triu(adjacency, 1)), np.stack([firsts[:-1], firsts[1:]], axis=1)])
     label = np.c_[np.zeros(size), counts].argmax(axis=1)
+    _, segment = connected_components(adjacency & (label[:, None] == label))
+    rank = np.argsort(-np.bincount(segment, counts.sum(axis=1)), kind="stable").argsort()
     graph = Graph(
         features=np.asarray(features, np.float32),
         edges=edges.astype(np.int32),
@@ -48,7 +50,7 @@ def make_graph(
         counts=np.asarray(counts, np.float32),
         # A class of probability zero stays out of reach, but its loss is finite.
         prior=np.maximum(prior - prior.max(axis=1, keepdims=True, initial=-np.inf), -50).astype(np.float32),
-        segment=connected_components(adjacency & (label[:, None] == label))[1].astype(np.int32),
+        segment=np.minimum(rank[segment], SEGMENTS).astype(np.int32),
         size=np.asarray(size, np.int32),
     )
     regions = bucket(size)

@@ -38,7 +38,9 @@ class _Forest(NamedTuple):
     score: Float[Array, " E"]
     as_left: Float[Array, "N H"]
     as_right: Float[Array, "H N"]  # slots last, so that scoring them all is vector arithmetic
-    mass: Float[Array, "K N"]
+    node: Int[Array, " N"]
+    mass: Float[Array, "N K"]
+    traits: Float[Array, "K+2 N"]
     newest: Int[Array, ""]  # the last parent, as an edge's end
     # Its scores reach its edges only in the next merge: within one, XLA would compute them again for every edge.
     newest_scores: Float[Array, " N"]
@@ -69,35 +71,37 @@ def greedy_tree(params: Params, graph: Graph, leaves: Float[Array, "N H"], penal
         as_left, as_right = _factors(params, vector)
         table = _put(forest.as_right, slot, as_right, 1)
         scores = sum(params.score[h] / (1 + as_left[h] * table[h]) for h in range(hidden))
-        mass = forest.mass
+        mass, known = forest.mass, forest.traits
         if params.cues.size:
-            joined = _at(mass, slot, 1) + _at(mass, other, 1)
-            mass = _put(mass, slot, joined, 1)
-            scores += cue_score(params.cues, traits(joined), traits(mass.T))
+            joined = _at(mass, slot) + _at(mass, other)
+            mass, known = _put(mass, slot, joined), _put(known, slot, traits(joined), 1)
+            scores += cue_score(params.cues, traits(joined), known)
 
         parent = _joined_class(left >> _SLOT_BITS, right >> _SLOT_BITS) << _SLOT_BITS | slot
         ends = [jnp.where((end == left) | (end == right), parent, end) for end in (forest.left, forest.right)]
         touched = (ends[0] == parent) | (ends[1] == parent)
         far = jnp.where(ends[1] == parent, ends[0], ends[1])
+        entry = jnp.stack([_at(forest.node, slot), _at(forest.node, other), _at(mistaken, edge)])
         forest = _Forest(
             left=jnp.where(touched, parent, forest.left),
             right=far,
             score=score,
             as_left=_put(forest.as_left, slot, as_left),
             as_right=table,
+            node=_put(forest.node, slot, regions + index),
             mass=mass,
+            traits=known,
             newest=parent,
             newest_scores=scores,
         )
         write = jax.lax.dynamic_update_index_in_dim
-        entry = jnp.stack([slot, other, _at(mistaken, edge)])
         return forest, write(log, entry, index, 0), write(vectors, vector, index, 0)
 
     forest = _plant(params, graph, leaves, penalty is not None)
     start = forest, jnp.zeros((regions - 1, 3), jnp.int32), jnp.zeros((regions - 1, hidden))
     _, log, vectors = jax.lax.fori_loop(0, _largest(graph.size) - 1, merge, start)
     real = jnp.arange(regions - 1)[:, None] < graph.size - 1
-    return Tree(jnp.where(real, _nodes(log[:, :2]), NO_NODE), jnp.where(real, vectors, 0), jnp.sum(log[:, 2:] * real))
+    return Tree(jnp.where(real, log[:, :2], NO_NODE), jnp.where(real, vectors, 0), jnp.sum(log[:, 2:] * real))
 
 
 @jax.custom_batching.custom_vmap
@@ -116,12 +120,15 @@ def _plant(params: Params, graph: Graph, leaves: Float[Array, "N H"], read_class
     scores = dot(1 / (1 + _at(as_left, ends) * _at(as_right, ends[::-1])), params.score)
     score, mass = scores.max(axis=0), prior_mass(graph)
     if params.cues.size:
-        score += cue_score(params.cues, traits(_at(mass, ends[0])), traits(_at(mass, ends[1])))
+        score += cue_score(params.cues, *_at(traits(mass), ends).mT)
     if read_classes:
         classes = jnp.where(graph.counts.sum(axis=-1) > 0, graph.counts.argmax(axis=-1) + _FIRST_CLASS, _UNKNOWN)
         ends = _at(classes, ends) << _SLOT_BITS | ends
+    slots = jnp.arange(len(leaves))
     left, right = jnp.where(scores[0] >= scores[1], ends, ends[::-1])
-    return _Forest(left, right, score, as_left, as_right.T, mass.T, jnp.int32(NO_NODE), jnp.zeros(len(leaves)))
+    return _Forest(
+        left, right, score, as_left, as_right.T, slots, mass, traits(mass).T, jnp.int32(NO_NODE), jnp.zeros(len(slots))
+    )
 
 
 def _factors(params: Params, vectors: Float[Array, "... H"]) -> list[Float[Array, "... H"]]:
@@ -140,15 +147,6 @@ def _mistaken(left: Int[Array, " E"], right: Int[Array, " E"]) -> Bool[Array, " 
 def _joined_class(first: Array, second: Array) -> Array:
     agree = (first == second) | (first == _UNKNOWN) | (second == _UNKNOWN)
     return jnp.where(agree, jnp.maximum(first, second), _MIXED)
-
-
-def _nodes(slots: Int[Array, "N-1 2"]) -> Int[Array, "N-1 2"]:
-    """The node in each slot at the time of its merge: the last parent put there, or else the region."""
-    merges = jnp.arange(len(slots))
-    filled = (slots[:, :, None] == slots[:, 0]) & (merges < merges[:, None, None])
-    return (
-        jnp.where(filled, merges + len(slots) + 1, slots[:, :, None]).astype(jnp.float32).max(axis=-1).astype(jnp.int32)
-    )
 
 
 def _first_best(scores: Float[Array, " E"]) -> Int[Array, ""]:

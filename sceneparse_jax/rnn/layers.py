@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Key
 
 from sceneparse_jax.rnn.graph import Graph
 
-CUES = ("agreement", "overlap", "smaller", "larger", "clash")
+CUES = ("agreement", "sureness", "smaller", "larger", "clash")
 CONTEXT_FADES = (1.0, 0.3)  # how fast an ancestor's say falls with its area: one near view and one wide
 
 
@@ -68,16 +68,16 @@ def prior_mass(graph: Graph) -> Float[Array, "N K"]:
     return graph.area[:, None] * jax.nn.softmax(graph.prior)
 
 
-def traits(mass: Float[Array, "... K"]) -> tuple[Float[Array, "... K"], Float[Array, "..."]]:
-    """What the cues read of a node: the roots of its class probabilities, and the fourth root of its area."""
-    area = mass.sum(axis=-1) + 1e-12
-    return jnp.sqrt(mass / area[..., None]), jnp.sqrt(jnp.sqrt(area))
+def traits(mass: Float[Array, "... K"]) -> Float[Array, "... K+2"]:
+    """What the cues read of a node: the roots of its class probabilities, their sum of squares, and its area's 4th root."""
+    area = mass.sum(axis=-1, keepdims=True) + 1e-12
+    sureness = jnp.square(mass / area).sum(axis=-1, keepdims=True)
+    return jnp.concatenate([jnp.sqrt(mass / area), sureness, jnp.sqrt(jnp.sqrt(area))], axis=-1)
 
 
-def cue_score(weights: Float[Array, " cues"], first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
+def cue_score(weights: Float[Array, " cues"], first: Float[Array, "K+2 ..."], second: Float[Array, "K+2 ..."]) -> Array:
     """The part of a merge's score that comes from the two nodes' `traits`, in the order of `CUES`."""
-    shared = first[0] * second[0]
-    agreement, overlap = shared.sum(axis=-1), jnp.square(shared).sum(axis=-1)
-    smaller, larger = jnp.minimum(first[1], second[1]), jnp.maximum(first[1], second[1])
-    cues = (agreement, overlap, smaller, larger, (1 - agreement) * smaller)
+    agreement = sum(first[k] * second[k] for k in range(len(first) - 2))  # unrolled, to fuse with the network's score
+    smaller, larger = jnp.minimum(first[-1], second[-1]), jnp.maximum(first[-1], second[-1])
+    cues = (agreement, jnp.minimum(first[-2], second[-2]), smaller, larger, (1 - agreement) * smaller)
     return sum(weights[i] * cue for i, cue in enumerate(cues))  # type: ignore[return-value]

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from sceneparse_jax.rnn.graph import Graph
+from sceneparse_jax.rnn.graph import SEGMENTS, Graph
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree
 from sceneparse_jax.rnn.layers import Params, cue_score, dot, prior_mass, traits
 
@@ -22,12 +22,12 @@ def members(children: Int[Array, "N-1 2"]) -> Float[Array, "N-1 N"]:
     """`subtrees` of a padded tree, as ones and zeros: a product with it sums over each merge's regions."""
     regions = len(children) + 1
 
-    def join(top: Array, merge: tuple[Array, Array]) -> tuple[Array, Array]:
-        node, (left, right) = merge
-        under = (top == left) | (top == right)
-        return jnp.where(under, node, top), under.astype(jnp.float32)
+    def join(state: tuple[Array, Array], pair: Array) -> tuple[tuple[Array, Array], Array]:
+        top, node = state
+        under = (top == pair[0]) | (top == pair[1])
+        return (jnp.where(under, node, top), node + 1), under
 
-    return jax.lax.scan(join, jnp.arange(regions), (jnp.arange(regions, 2 * regions - 1), children))[1]
+    return jax.lax.scan(join, (jnp.arange(regions), jnp.int32(regions)), children)[1].astype(jnp.float32)
 
 
 @jax.custom_vjp
@@ -76,8 +76,8 @@ def merge_scores(params: Params, graph: Graph, tree: Tree, under: Float[Array, "
     scores = dot(tree.vectors, params.score)
     if params.cues.size:
         mass = prior_mass(graph)
-        left, right = jnp.concatenate([mass, dot(under, mass)])[tree.children.T]
-        scores += cue_score(params.cues, traits(left), traits(right))
+        pairs = traits(jnp.concatenate([mass, dot(under, mass)]))[tree.children.T]
+        scores += cue_score(params.cues, *pairs.mT)
     return jnp.where(tree.children[:, 0] == NO_NODE, 0, scores)
 
 
@@ -100,12 +100,12 @@ def flow_down(
 def coverage(graph: Graph, children: Int[Array, "N-1 2"]) -> Float[Array, ""]:
     """Each true segment's best intersection over union with any node, averaged by area. Unknown pixels do not count.
 
-    A true segment is a connected set of regions with one commonest class. With none, the coverage is 0.
+    A true segment is a connected set of regions with one commonest class; only an image's `SEGMENTS` largest count.
+    With none, the coverage is 0.
     """
-    known = jnp.asarray(graph.counts).sum(axis=-1)
-    regions = len(known)
-    nodes = jnp.concatenate([jnp.eye(regions), members(children)]).T * known[:, None]  # [N, 2N-1]
-    shared = jax.ops.segment_sum(nodes, graph.segment, regions)
-    segments = jax.ops.segment_sum(known, graph.segment, regions)
-    best = (shared / jnp.maximum(segments[:, None] + nodes.sum(axis=0) - shared, 1e-9)).max(axis=1)
-    return dot(best, segments) / jnp.maximum(known.sum(), 1e-9)
+    known = jnp.sum(graph.counts, axis=-1)
+    pixels = known[:, None] * jax.nn.one_hot(graph.segment, SEGMENTS + 1)  # the last column holds all the others
+    shared = jnp.concatenate([pixels, dot(members(children), pixels)])
+    sizes = pixels.sum(axis=0)
+    best = (shared / jnp.maximum(sizes + shared.sum(axis=1, keepdims=True) - shared, 1e-9)).max(axis=0)
+    return dot(best[:-1], sizes[:-1]) / jnp.maximum(sizes[:-1].sum(), 1e-9)
