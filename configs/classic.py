@@ -11,4 +11,5 @@ from sceneparse_jax.config import defaults
 def get_config() -> ConfigDict:
     config = defaults()
     config.features.kind = "texture"
+    config.scorer.noise = 0.5
     return config

@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     hidden: int = 256
     learning_rate: float = 2e-3
     weight_decay: float = 0.1
-    noise: float = 0.5  # added to the standardised inputs in training
+    noise: float = 1.0  # added to the standardised inputs in training
 
 
 @jax.jit

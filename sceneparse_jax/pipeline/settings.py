@@ -84,7 +84,7 @@ def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
         if name not in known:
             hint = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
             raise InputError(f"{name} is not a setting. Did you mean {hint}?")
-        config[name] = _checked(name, _converted(name, value, type(known[name])))
+        config.update_from_flattened_dict({name: _checked(name, _converted(name, value, type(known[name])))})
     network.check_settings(config)
     if 0 < config.image.tile < MIN_TILE:
         raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")

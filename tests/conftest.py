@@ -1,0 +1,48 @@
+"""One tiny data set and one model trained on it, shared by every test that needs a real run."""
+
+import os
+
+import pytest
+
+import sceneparse_jax as sp
+
+TINY = {"features.cells": 48, "scorer.min_steps": 75, "regions.count": 24, "gradient.steps": 6, "pso.iterations": 2}
+
+
+def pytest_configure(config):
+    # Most of the suite's time is compiling, so its commands and workers share one cache, apart from the user's own.
+    cache = config.cache.mkdir("sceneparse")
+    os.environ["SCENEPARSE_CACHE"] = str(cache)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+@pytest.fixture(scope="session")
+def tiny_flags():
+    return ["--config=classic:quick", *(f"--config.{name}={value}" for name, value in TINY.items())]
+
+
+@pytest.fixture
+def tiny_config():
+    return _tiny_config()
+
+
+def _tiny_config():
+    from sceneparse_jax.config import override
+
+    return override(sp.get_config("classic:quick"), TINY)
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    from sceneparse_jax.data import write_dataset
+
+    folder = tmp_path_factory.mktemp("tiny") / "data"
+    write_dataset(sp.generate_scenes(14, seed=0, size=(48, 64)), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_data):
+    sp.fit(sp.load_dataset(tiny_data), _tiny_config(), workdir=tiny_data.parent / "run")
+    return tiny_data.parent / "run"
