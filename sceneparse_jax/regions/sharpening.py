@@ -6,6 +6,8 @@ wide passes run on a small copy of the image, and their result is carried up a p
 Arrays are channel first, so that each pass is one vectorised loop along rows.
 """
 
+import functools
+import itertools
 from typing import NamedTuple
 
 import jax
@@ -26,6 +28,7 @@ _FLOOR = -30.0  # of a log-probability, against the likeliest class
 _PLAUSIBLE = -1.5  # a class that never comes this close to the likeliest is left out of the filtering
 
 Planes = Float[Array, "C H W"]
+Weights = Float[Array, "9 H W"]
 
 
 class Sharpening(NamedTuple):
@@ -101,27 +104,59 @@ def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:
     return levels
 
 
-@jax.jit
 def _infer(levels: list[Level], settings: Sharpening) -> Planes:
-    def prepare(level: Level) -> tuple[Planes, Planes]:
-        return jnp.array([1, settings.chroma, settings.chroma])[:, None, None] * level.color, jnp.asarray(level.scores)
+    """Weights are compiled apart from their use: fused with it, they would be computed again for every class."""
+    color, unary = levels[0]
+    weights = [_weights(color, color, 1 << p, width, settings.chroma) for p, width in enumerate(settings.widths)]
+    message = _mean_field(unary, weights, settings.strength * np.array(settings.pulls, np.float32))
+    for coarse, fine in itertools.pairwise(levels):
+        message = _carry(message, _weights(fine.color, coarse.color, 2, settings.carry_width, settings.chroma))
+    return _belief(levels[-1].scores, message)
 
-    guide, unary = prepare(levels[0])
-    passes = [_weights(guide, guide, 1 << p, width) for p, width in enumerate(settings.widths)]
+
+@jax.jit
+def _mean_field(unary: Planes, weights: list[Weights], pulls: Float[Array, " P"]) -> Planes:
+    """What the neighbours add to each pixel's scores."""
+    passes = [functools.partial(_average, weights=each, step=1 << p) for p, each in enumerate(weights)]
+
+    def spread(p: Array, state: tuple[Planes, Planes]) -> tuple[Planes, Planes]:
+        belief = jax.lax.switch(p, passes, state[0])  # unrolled, the passes fuse into loops twice as slow
+        return belief, state[1] + pulls[p] * belief
 
     def update(_: Array, message: Planes) -> Planes:
-        """What the neighbours add to each pixel's scores."""
-        belief, message = _softmax(unary + message), jnp.zeros_like(message)
-        for p, (weights, pull) in enumerate(zip(passes, settings.pulls, strict=True)):
-            belief = _average(belief, weights, 1 << p)
-            message += settings.strength * pull * belief
-        return message
+        return jax.lax.fori_loop(0, len(passes), spread, (_belief(unary, message), jnp.zeros_like(unary)))[1]
 
-    message = jax.lax.fori_loop(0, _ROUNDS, update, jnp.zeros_like(unary))
-    for level in levels[1:]:
-        coarse, (guide, unary) = guide, prepare(level)
-        message = _average(_doubled(message), _weights(guide, _doubled(coarse), 2, settings.carry_width), 2)
-    return _softmax(unary + message)
+    return jax.lax.fori_loop(0, _ROUNDS, update, jnp.zeros_like(unary))
+
+
+@jax.jit
+def _carry(message: Planes, weights: Weights) -> Planes:
+    return _average(_doubled(message), weights, 2)
+
+
+@jax.jit
+def _belief(unary: Planes, message: Planes) -> Planes:
+    """A softmax. The scores are bounded, and XLA adds planes far faster than it reduces a leading axis."""
+    odds = jnp.exp(unary + message)
+    return odds / sum(odds)
+
+
+@jax.jit(static_argnames="step")
+def _weights(color: Planes, source: Planes, step: int, width: float, chroma: float) -> Weights:
+    """How like each pixel its nine taps in `source` are, which is of the same level or the next smaller.
+
+    They sum to nearly 1, but to nearly 0 where no tap is alike: a thin object that a smaller level blurred away
+    hears nothing from its surroundings, and keeps its own scores.
+    """
+    taps = _taps(source if source.shape == color.shape else _doubled(source), step, _OUTSIDE)
+    squares = [jnp.unstack(jnp.square(tap - color)) for tap in taps]
+    distances = jnp.stack([luma + chroma**2 * (blue + red) for luma, blue, red in squares])
+    weights = jnp.exp(-jnp.minimum(distances / (2 * width**2), 40))
+    return weights / (sum(weights) + 0.02)
+
+
+def _average(planes: Planes, weights: Weights, step: int) -> Planes:
+    return jnp.asarray(sum(weight * tap for weight, tap in zip(weights, _taps(planes, step, 0), strict=True)))
 
 
 def _taps(planes: Planes, step: int, outside: float) -> list[Planes]:
@@ -129,27 +164,6 @@ def _taps(planes: Planes, step: int, outside: float) -> list[Planes]:
     padded = jnp.pad(planes, ((0, 0), (step, step), (step, step)), constant_values=outside)
     offsets = (0, step, 2 * step)
     return [padded[:, y : y + height, x : x + width] for y in offsets for x in offsets]
-
-
-def _weights(guide: Planes, source: Planes, step: int, width: float) -> Float[Array, "9 H W"]:
-    """How like each pixel of `guide` its nine taps in `source` are.
-
-    They sum to nearly 1, but to nearly 0 where no tap is alike: a thin object that a smaller level blurred away
-    hears nothing from its surroundings, and keeps its own scores.
-    """
-    distances = [sum(jnp.square(tap[c] - guide[c]) for c in range(3)) for tap in _taps(source, step, _OUTSIDE)]
-    weights = jnp.exp(-jnp.minimum(jnp.stack(distances) / (2 * width**2), 40))
-    return weights / (sum(weights) + 0.02)
-
-
-def _softmax(scores: Planes) -> Planes:
-    """The scores are bounded, so no maximum is taken; and XLA adds planes far faster than it reduces a leading axis."""
-    odds = jnp.exp(scores)
-    return odds / sum(odds)
-
-
-def _average(planes: Planes, weights: Float[Array, "9 H W"], step: int) -> Planes:
-    return jnp.asarray(sum(weight * tap for weight, tap in zip(weights, _taps(planes, step, 0), strict=True)))
 
 
 def _doubled(planes: Planes) -> Planes:
