@@ -8,6 +8,7 @@ from sceneparse_jax.optim.devices import (
     device_mesh,
     map_chunks,
     map_devices,
+    replicate,
     use_all_cores,
 )
 
@@ -19,6 +20,7 @@ __all__ = [
     "gradient",
     "map_chunks",
     "map_devices",
+    "replicate",
     "swarm",
     "use_all_cores",
 ]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 AXIS = "devices"
@@ -33,9 +33,14 @@ def describe_devices() -> str:
     return f"{jax.device_count()} × {jax.devices()[0].device_kind}"
 
 
-def device_mesh(at_most: int | None = None) -> Mesh:
-    """The devices in a row: all, or no more than there are pieces of work."""
-    return Mesh(np.array(jax.devices()[:at_most]), (AXIS,))
+def device_mesh() -> Mesh:
+    """All devices in a row."""
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def replicate(tree: PyTree, mesh: Mesh) -> PyTree:
+    """A whole copy on each device."""
+    return jax.device_put(tree, NamedSharding(mesh, WHOLE))
 
 
 def chunk_size(item_bytes: int) -> int:
@@ -76,12 +81,14 @@ def map_chunks(function: Callable, items: PyTree, chunk: int) -> PyTree:
     return jax.tree.map(lambda x: x.reshape(rounds * chunk, *x.shape[2:])[:count], results)
 
 
-def map_devices(function: Callable, shared: PyTree, items: PyTree, chunk: int, mesh: Mesh) -> PyTree:
+def map_devices(function: Callable, shared: PyTree, items: PyTree, chunk: int, mesh: Mesh | None) -> PyTree:
     """`function(shared, item)` for every item, the items split over the devices. Differentiable in `shared`."""
     count = len(jax.tree.leaves(items)[0])
 
     def on_device(shared: PyTree, items: PyTree) -> PyTree:
         return map_chunks(lambda item: function(shared, item), items, chunk)
 
+    if mesh is None:
+        return on_device(shared, items)
     mapped = jax.shard_map(on_device, mesh=mesh, in_specs=(WHOLE, SPLIT), out_specs=SPLIT, check_vma=False)
     return jax.tree.map(lambda x: x[:count], mapped(shared, repeat_last(items, count + -count % mesh.size)))

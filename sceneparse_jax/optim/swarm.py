@@ -88,7 +88,6 @@ def draw(key: Key, particles: Int[Array, " P"], like: PyTree) -> tuple[PyTree, P
     return structure.unflatten(first), structure.unflatten(second)
 
 
-@jax.jit(static_argnames="particles")
 def init(key: Key, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
     """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first right on it."""
     spread = jax.tree.map(jnp.float32, jax.tree.broadcast(spread, centre))

@@ -4,13 +4,14 @@ from sceneparse_jax.rnn.graph import Graph, common_shape, make_graph, stack
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree, greedy_tree
 from sceneparse_jax.rnn.judging import Quality, observe, quality, solve_labels, trusted
 from sceneparse_jax.rnn.layers import Params, init, leaf_vectors
-from sceneparse_jax.rnn.objective import CORRECT, Objective, Risk, footprint, risk, total
+from sceneparse_jax.rnn.objective import CORRECT, RISKS, Objective, Risk, footprint, margin_risk, merge_risk, total
 from sceneparse_jax.rnn.prediction import Prediction, predict, trim
 from sceneparse_jax.rnn.trees import coverage, subtrees
 
 __all__ = [
     "CORRECT",
     "NO_NODE",
+    "RISKS",
     "Graph",
     "Objective",
     "Params",
@@ -25,10 +26,11 @@ __all__ = [
     "init",
     "leaf_vectors",
     "make_graph",
+    "margin_risk",
+    "merge_risk",
     "observe",
     "predict",
     "quality",
-    "risk",
     "solve_labels",
     "stack",
     "subtrees",

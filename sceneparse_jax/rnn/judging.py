@@ -33,9 +33,10 @@ def observe(params: Params, graph: Graph) -> tuple[Float[Array, "N K"], Float[Ar
 
 def quality(logits: Float[Array, "B N K"], coverages: Float[Array, " B"], counts: Float[Array, "B N K"]) -> Quality:
     """Sums up what `observe` saw of B images."""
-    chosen = jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1])
-    right, true = jnp.sum(chosen * counts, axis=(0, 1)), counts.sum(axis=(0, 1))
-    claimed = jnp.sum(chosen * counts.sum(axis=-1, keepdims=True), axis=(0, 1))
+    classes = logits.shape[-1]
+    chosen, counts_each = logits.argmax(axis=-1).ravel(), counts.reshape(-1, classes)
+    pixels = dot(jax.nn.one_hot(chosen, classes, axis=0), counts_each)  # by chosen class, then true class
+    right, true, claimed = jnp.diagonal(pixels), pixels.sum(axis=0), pixels.sum(axis=1)
     labelled = counts.sum(axis=(1, 2)) > 0
     return Quality(
         right.sum() / jnp.maximum(true.sum(), 1e-9),

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Key
 
 from sceneparse_jax.rnn.graph import Graph
 
-CUES = ("agreement", "sureness", "smaller", "larger", "clash")
+CUES = ("closeness", "agreement", "sureness", "smaller", "larger")
 CONTEXT_FADES = (1.0, 0.3)  # how fast an ancestor's say falls with its area: one near view and one wide
 
 
@@ -69,15 +69,16 @@ def prior_mass(graph: Graph) -> Float[Array, "N K"]:
 
 
 def traits(mass: Float[Array, "... K"]) -> Float[Array, "... K+2"]:
-    """What the cues read of a node: the roots of its class probabilities, their sum of squares, and its area's 4th root."""
+    """What the cues read of a node: the roots of its class probabilities, their sum of squares, and its log area."""
     area = mass.sum(axis=-1, keepdims=True) + 1e-12
     sureness = jnp.square(mass / area).sum(axis=-1, keepdims=True)
-    return jnp.concatenate([jnp.sqrt(mass / area), sureness, jnp.sqrt(jnp.sqrt(area))], axis=-1)
+    return jnp.concatenate([jnp.sqrt(mass / area), sureness, jnp.log(area) / 4 + 1], axis=-1)
 
 
 def cue_score(weights: Float[Array, " cues"], first: Float[Array, "K+2 ..."], second: Float[Array, "K+2 ..."]) -> Array:
     """The part of a merge's score that comes from the two nodes' `traits`, in the order of `CUES`."""
     agreement = sum(first[k] * second[k] for k in range(len(first) - 2))  # unrolled, to fuse with the network's score
     smaller, larger = jnp.minimum(first[-1], second[-1]), jnp.maximum(first[-1], second[-1])
-    cues = (agreement, jnp.minimum(first[-2], second[-2]), smaller, larger, (1 - agreement) * smaller)
+    closeness = -jnp.log(jnp.abs(1 - agreement) + 1e-3) / 2
+    cues = (closeness, agreement, jnp.minimum(first[-2], second[-2]), smaller, larger)
     return sum(weights[i] * cue for i, cue in enumerate(cues))  # type: ignore[return-value]

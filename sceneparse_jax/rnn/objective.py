@@ -1,5 +1,6 @@
 """What training minimises."""
 
+import operator
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import optax
 from jaxtyping import Array, ArrayLike, Float
 
 from sceneparse_jax.rnn.graph import Graph
-from sceneparse_jax.rnn.greedy import Tree, greedy_tree
+from sceneparse_jax.rnn.greedy import NO_NODE, Tree, greedy_tree
 from sceneparse_jax.rnn.layers import Params, dot, leaf_vectors
 from sceneparse_jax.rnn.prediction import leaf_logits, node_logits
 from sceneparse_jax.rnn.trees import attach, members, merge_scores
@@ -28,43 +29,72 @@ class Objective(NamedTuple):
 class Risk(NamedTuple):
     """One image's losses. Each is a mean over regions or merges, so images of any size weigh the same."""
 
-    margin: Float[Array, ""]
+    tree: Float[Array, ""]
     leaves: Float[Array, ""]
     nodes: Float[Array, ""]
 
 
-def risk(params: Params, graph: Graph, kappa: ArrayLike) -> Risk:
-    """The max-margin risk and the cross-entropies at the leaves and at the correct tree's nodes."""
+def margin_risk(params: Params, graph: Graph, objective: Objective) -> Risk:
+    """The paper's: the best tree, with a bonus for each mistake, must not outscore the best correct tree."""
     leaves = leaf_vectors(params, graph)
-
-    def build(penalty: Array) -> tuple[Tree, Array, Array]:
-        tree = greedy_tree(params, graph, leaves, penalty)
-        tree = tree._replace(vectors=attach(params.merge, params.merge_bias, leaves, tree))
-        under = members(tree.children)
-        return tree, under, merge_scores(params, graph, tree, under).sum() + kappa * tree.mistakes
-
     # Context must come from the tree that prediction builds: the other two have seen the true classes.
-    penalties = [CORRECT, kappa, 0.0] if params.context.size else [CORRECT, kappa]
-    trees, under, totals = jax.vmap(build)(jnp.array(penalties))
-    correct, last = (jax.tree.map(lambda x, i=i: x[i], trees) for i in (0, -1))
-
-    known = jnp.sum(graph.counts)
-    merges = jnp.maximum(graph.size - 1, 1)
-    histograms = dot(under[0], graph.counts)
-    histograms /= jnp.maximum(histograms.sum(axis=-1, keepdims=True), 1e-9)
-    at_leaves = optax.softmax_cross_entropy(leaf_logits(params, graph, leaves, last, under[-1]), graph.counts)
-    at_nodes = optax.softmax_cross_entropy(node_logits(params, graph, correct, under[0]), histograms)
+    penalties = [CORRECT, objective.kappa] + [0.0] * bool(params.context.size)
+    parses = jax.vmap(lambda penalty: _parse(params, graph, leaves, penalty))(jnp.array(penalties))
+    correct, rival, last = (jax.tree.map(operator.itemgetter(i), parses) for i in (0, 1, -1))
     # Both trees are greedy, so the rival can score below the correct one, which the true maximum cannot.
-    margin = jax.nn.relu(totals[1] - totals[0])
-    return Risk(margin / merges, at_leaves.sum() / jnp.maximum(known, 1e-9), at_nodes.sum() / merges)
+    margin = jax.nn.relu(rival.scores.sum() + objective.kappa * rival.tree.mistakes - correct.scores.sum())
+    return Risk(margin / _merges(graph), _leaf_loss(params, graph, leaves, last), _node_loss(params, graph, correct))
+
+
+def merge_risk(params: Params, graph: Graph, objective: Objective) -> Risk:
+    """Reads each score in the network's own tree as the log odds that its two children are mostly of one class."""
+    leaves = leaf_vectors(params, graph)
+    parse = _parse(params, graph, leaves, None)
+    pairs = jnp.concatenate([graph.counts, dot(parse.under, graph.counts)])[parse.tree.children.T]  # [2, N-1, K]
+    weight = jnp.sqrt(pairs.sum(axis=-1).min(axis=0)) * (parse.tree.children[:, 0] != NO_NODE)
+    first, second = pairs.argmax(axis=-1)
+    wrong = dot(optax.sigmoid_binary_cross_entropy(parse.scores, first == second), weight) / (weight.sum() + 1e-9)
+    return Risk(wrong, _leaf_loss(params, graph, leaves, parse), _node_loss(params, graph, parse))
+
+
+RISKS = {"margin": margin_risk, "merge": merge_risk}
+
+
+class _Parse(NamedTuple):
+    tree: Tree
+    under: Float[Array, "N-1 N"]
+    scores: Float[Array, " N-1"]
+
+
+def _parse(params: Params, graph: Graph, leaves: Array, penalty: ArrayLike | None) -> _Parse:
+    tree = greedy_tree(params, graph, leaves, penalty)
+    tree = tree._replace(vectors=attach(params.merge, params.merge_bias, leaves, tree))
+    under = members(tree.children)
+    return _Parse(tree, under, merge_scores(params, graph, tree, under))
+
+
+def _leaf_loss(params: Params, graph: Graph, leaves: Array, parse: _Parse) -> Array:
+    losses = optax.softmax_cross_entropy(leaf_logits(params, graph, leaves, parse.tree, parse.under), graph.counts)
+    return losses.sum() / jnp.maximum(graph.counts.sum(), 1e-9)
+
+
+def _node_loss(params: Params, graph: Graph, parse: _Parse) -> Array:
+    counts = dot(parse.under, graph.counts)
+    histograms = counts / jnp.maximum(counts.sum(axis=-1, keepdims=True), 1e-9)
+    losses = optax.softmax_cross_entropy(node_logits(params, graph, parse.tree, parse.under), histograms)
+    return losses.sum() / _merges(graph)
+
+
+def _merges(graph: Graph) -> Array:
+    return jnp.maximum(graph.size - 1, 1)
 
 
 def total(risks: Risk, params: Params, objective: Objective) -> Float[Array, ""]:
     """The weighted mean of many images' risks, plus the penalty on the weights."""
-    losses = objective.tree_weight * risks.margin + risks.leaves + objective.node_weight * risks.nodes
+    losses = objective.tree_weight * risks.tree + risks.leaves + objective.node_weight * risks.nodes
     return losses.mean() + objective.weight_decay / 2 * optax.tree.norm(params, squared=True)
 
 
-def footprint(params: Params, graph: Graph) -> int:
-    """Roughly the bytes that one tree keeps in use while it is built, to choose how many to build at once."""
-    return 4 * 4 * graph.area.shape[-1] * len(params.score)
+def footprint(regions: int, hidden: int, classes: int) -> int:
+    """Roughly the bytes that the loss of one tree keeps in use, to choose how many to work on at once."""
+    return 4 * regions * (2 * hidden + 2 * classes + regions // 4)
