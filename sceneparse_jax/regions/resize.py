@@ -24,4 +24,6 @@ def resize_nearest(index_map: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(index_map.shape[:2], shape[:2], strict=True)
     )
+    if len(rows) < len(index_map):  # reads only the pixels that are kept
+        return index_map[np.ix_(rows, columns)]
     return index_map.take(columns, axis=1).take(rows, axis=0)

@@ -2,7 +2,7 @@
 
 This is mean-field inference in a Potts model, as in a dense CRF (Krähenbühl and Koltun, 2011). The bilateral filter
 is a cascade of edge-avoiding à-trous passes (Dammertz et al., 2010): nine taps each, at doubling distances. The
-wide passes run on a small copy of the image, and their result is carried up a pyramid along colour.
+passes run on a small copy of the image, and their result is carried up a pyramid along colour.
 Arrays are channel first, so that each pass is one vectorised loop along rows.
 """
 
@@ -34,12 +34,12 @@ Weights = Float[Array, "9 H W"]
 class Sharpening(NamedTuple):
     """Pass p reaches 2**p pixels of its level. Widths are distances in luma, which runs from 0 to 255."""
 
-    strength: float = 1.0  # scales every pull; at 0 the scores are only enlarged
-    crisp: float = 0.4  # unsharp masking of coarse scores, which a network blurs over neighbouring cells
+    strength: float = 1.0  # scales `crisp` and `pulls`; at 0 the scores are only enlarged
+    crisp: float = 0.3  # unsharp masking of coarse scores, which a network blurs over neighbouring cells
     knee: float = 6.0  # a log-probability further below the likeliest than this counts for less and less
     chroma: float = 2.5  # how much more a step in hue counts than a step in luma
-    pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.8, 1.4)
-    widths: tuple[float, ...] = (12.0, 12.0, 10.0, 10.0, 10.0)
+    pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.7, 0.8, 0.9)
+    widths: tuple[float, ...] = (16.0, 16.0, 14.0, 11.0, 11.0, 12.0)
     carry_width: float = 14.0
 
 
@@ -63,7 +63,7 @@ def sharpen(
     settings = settings or Sharpening()
     unary = -settings.knee * np.log1p(gaps[kept] / -settings.knee)
     if 4 * unary[0].size < height * width:
-        unary += settings.crisp * (unary - gaussian_filter(unary, (0, 1, 1), mode="nearest"))
+        unary += settings.strength * settings.crisp * (unary - gaussian_filter(unary, (0, 1, 1), mode="nearest"))
     sharp = np.asarray(_infer(_pyramid(image, unary), settings))[:, :height, :width]
     if len(rest):
         # The other classes keep their order, for a rule may rule out every plausible one.
@@ -136,8 +136,8 @@ def _carry(message: Planes, weights: Weights) -> Planes:
 
 @jax.jit
 def _belief(unary: Planes, message: Planes) -> Planes:
-    """A softmax. The scores are bounded, and XLA adds planes far faster than it reduces a leading axis."""
-    odds = jnp.exp(unary + message)
+    """A softmax, plane by plane: XLA adds planes far faster than it reduces a leading axis."""
+    odds = jnp.exp((unary + message).clip(-80, 80))
     return odds / sum(odds)
 
 

@@ -9,15 +9,17 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from sceneparse_jax.buckets import bucket, pad_to
-from sceneparse_jax.data.dataset import Classes, Image
+from sceneparse_jax.data.dataset import Classes, Image, Mask
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.pipeline.decide.labels import Scored, Smoothing, label
-from sceneparse_jax.pipeline.metrics import Metrics
+from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
 from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.regions import Sharpening, sharpen
 from sceneparse_jax.rules import Evidence, Rule, locate
 
 _CHANCES = (1e-8, 1e-4, 1.0)  # learned rules are tried in three nested sets, by their evidence
 _CONFIDENCE = 0.9  # the share of resampled held-out sets on which a change must gain
+_STRENGTHS = (1.0, 0.0, 0.5, 2.0)  # of sharpening, the default first
 _PARTICLES, _ITERATIONS = 12, 8
 _REHEARSED_CLASSES = 12  # of each image
 _REHEARSED_PAIRS = 1 << 23  # of regions, over all images
@@ -89,6 +91,23 @@ def tune(
                 kept, best = learned, ruled
     figures |= {"smoothing": settings != Smoothing(), "kept_rules": len(kept), "after": _summary(best)}
     return settings, kept, figures
+
+
+def tune_sharpening(held_out: Sequence[tuple[Image, Float[np.ndarray, "h w K"], Mask]]) -> Sharpening:
+    """The best of a few strengths on (image, log-probabilities, mask), or the default if none is clearly better."""
+    choices = [Sharpening(strength) for strength in _STRENGTHS]
+
+    def judge(example: tuple[Image, np.ndarray, Mask]) -> list[np.ndarray]:
+        image, log_probs, mask = example
+        found = (sharpen(image, log_probs, choice).argmax(-1) for choice in choices)
+        return [confusion_matrix(mask, labels, log_probs.shape[-1])[:, :-1] for labels in found]
+
+    labelled = [example for example in held_out if (example[2] >= 0).any()]
+    if not labelled:
+        return choices[0]
+    results = np.stack(list(thread_map(judge, labelled, "Tuning the sharpening")), axis=1).astype(float)
+    better = [index for index, result in enumerate(results) if clearly_better(result, results[0])]
+    return choices[max(better, key=lambda index: merit(results[index].sum(0)), default=0)]
 
 
 def merit(confusion: Any) -> Any:
