@@ -25,14 +25,13 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
+    from sceneparse_jax.pipeline import store
     from sceneparse_jax.pipeline.evaluate import evaluate, evaluate_predictions
 
     if (flag_values.workdir is None) == (flag_values.predictions is None):
         raise InputError("give either --workdir, to score a model, or --predictions, to score a folder of masks.")
     scored = Path(flag_values.workdir or flag_values.predictions)
     if flag_values.workdir:
-        from sceneparse_jax.pipeline import store
-
         evaluation = evaluate(store.load(scored), load_data(flag_values), rules=flag_values.rules)
     else:
         evaluation = evaluate_predictions(scored, load_data(flag_values), rules=flag_values.rules)

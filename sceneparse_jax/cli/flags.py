@@ -55,7 +55,8 @@ def define_config_flags(flag_values: flags.FlagValues, default: str = "default")
 def load_config(flag_values: flags.FlagValues) -> "ConfigDict":
     from sceneparse_jax.config import get_config, override
 
-    return override(get_config(flag_values.config), dict(pair.split("=", 1) for pair in flag_values[OVERRIDE].value))
+    settings = dict(pair.split("=", 1) for pair in getattr(flag_values, OVERRIDE))
+    return override(get_config(flag_values.config), settings)
 
 
 def define_rules_flag(flag_values: flags.FlagValues, help: str = "A rules.toml. Its rules always hold.") -> None:

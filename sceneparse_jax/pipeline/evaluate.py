@@ -6,7 +6,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,16 +17,15 @@ from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_spli
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.inputs import find_predictions
 from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
+from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.outputs import read_labels
 from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.pipeline.parse import parse
 from sceneparse_jax.regions.geometry import borders, class_counts
 from sceneparse_jax.report import reports
 from sceneparse_jax.report.gallery import Card, mask_card, parse_card, worst
 from sceneparse_jax.report.results import Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
-
-if TYPE_CHECKING:
-    from sceneparse_jax.pipeline.model import Model
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -58,13 +57,11 @@ class _Scored(NamedTuple):
     card: Card
 
 
-def evaluate(model: "Model", data: Dataset, *, rules: RuleSource = None) -> Evaluation:
+def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
     """Scores a model on the test split, or else the validation split, or else all of the data.
 
     Classes are matched by name. Unknown pixels count in no figure. `rules` hold beside the model's own.
     """
-    from sceneparse_jax.pipeline.parse import parse
-
     added = as_rules(rules, model.classes.names)
     held = as_rules([*model.rules, *added], model.classes.names)
     return evaluate_parser(lambda image: parse(model, image, rules=added), match_classes(data, model.classes), held)
@@ -75,17 +72,17 @@ def evaluate_parser(parser: Callable[[np.ndarray], Parse], data: Dataset, rules:
 
     def score(example: Example) -> _Scored:
         image, truth = example.read()
-        parse = parser(image)
-        labels = {"leaves": parse.scores.argmax(axis=1), "search": parse.region_labels}
-        masks = {stage: label.astype(np.int16)[parse.regions] for stage, label in labels.items()}
+        result = parser(image)
+        labels = {"leaves": result.scores.argmax(axis=1), "search": result.region_labels}
+        masks = {stage: label.astype(np.int16)[result.regions] for stage, label in labels.items()}
         confusions, violations = _compare(truth, masks, data.classes, rules)
         accuracy = _accuracy(confusions["search"])
         extras = {}
-        if parse.scene is not None and example.scene is not None:
-            extras["scene_accuracy"] = float(parse.scene == example.scene)
-        if parse.tree is not None and accuracy is not None:
-            extras["tree_coverage"] = _tree_coverage(parse, truth)
-        return _Scored(confusions, violations, extras, parse_card(example.name, accuracy, parse, truth))
+        if result.scene is not None and example.scene is not None:
+            extras["scene_accuracy"] = float(result.scene == example.scene)
+        if result.tree is not None and accuracy is not None:
+            extras["tree_coverage"] = _tree_coverage(result, truth)
+        return _Scored(confusions, violations, extras, parse_card(example.name, accuracy, result, truth))
 
     return _gather(score, evaluation_split(data), rules)
 
@@ -120,14 +117,14 @@ def _accuracy(confusion: np.ndarray) -> float | None:
     return Metrics(confusion).pixel_accuracy if confusion.any() else None
 
 
-def _tree_coverage(parse: Parse, truth: Mask) -> float:
-    count = len(parse.scores)
+def _tree_coverage(result: Parse, truth: Mask) -> float:
+    count = len(result.scores)
     adjacency = np.zeros((count, count), bool)
-    adjacency[tuple(parse.regions.ravel()[pixels] for pixels in borders(parse.regions))] = True
-    counts = class_counts(parse.regions, truth, len(parse.classes))
-    graph = rnn.make_graph(np.zeros((count, 0)), adjacency, parse.areas, counts)
+    adjacency[tuple(result.regions.ravel()[pixels] for pixels in borders(result.regions))] = True
+    counts = class_counts(result.regions, truth, len(result.classes))
+    graph = rnn.make_graph(np.zeros((count, 0)), adjacency, result.areas, counts)
     padded = len(graph.area)
-    children = np.array([merge.children for merge in parse.tree or ()], np.int32).reshape(-1, 2)
+    children = np.array([merge.children for merge in result.tree or ()], np.int32).reshape(-1, 2)
     children[children >= count] += padded - count  # merges are numbered after the padding
     return float(jax.jit(rnn.coverage)(graph, pad_to(children, (padded - 1,), rnn.NO_NODE)))
 

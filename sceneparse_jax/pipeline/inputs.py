@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sceneparse_jax.data import IMAGE_SUFFIXES, Example
+from sceneparse_jax.data.folders import fold_case, walk
 from sceneparse_jax.errors import InputError
 
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".npy")
+UNREADABLE_SUFFIXES = (".heic", ".heif", ".avif", ".jxl")  # photos to list as skipped, not to pass over in silence
 
 
 def find_images(paths: Iterable[str | Path], out: Path) -> dict[str, Path]:
@@ -22,13 +24,13 @@ def find_images(paths: Iterable[str | Path], out: Path) -> dict[str, Path]:
             found.setdefault(Path(os.path.abspath(file)), (name, file))  # noqa: PTH100  # links keep their own names
     namesakes = defaultdict(list)
     for absolute, (name, _) in found.items():
-        namesakes[name.casefold()].append(absolute)  # macOS and Windows ignore letter case
+        namesakes[fold_case(name)].append(absolute)
     longer = {path: name for group in namesakes.values() if len(group) > 1 for path, name in _tell_apart(group).items()}
     taken = {key for key, group in namesakes.items() if len(group) == 1}
     for path, name in longer.items():
-        while name.casefold() in taken:
+        while fold_case(name) in taken:
             name += "_"
-        taken.add(name.casefold())
+        taken.add(fold_case(name))
         found[path] = (name, found[path][1])
     return dict(found.values())
 
@@ -37,7 +39,7 @@ def find_predictions(folder: Path, examples: Sequence[Example]) -> dict[str, Pat
     """Each example's mask: the file whose path in `folder` is the example's name, or the end of its image's path."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. --predictions names a folder of masks.")
-    candidates = [file for file in folder.rglob("*") if file.suffix.lower() in MASK_SUFFIXES]
+    candidates = [file for file in walk(folder) if file.suffix.lower() in MASK_SUFFIXES]
     candidates.sort(key=lambda file: -MASK_SUFFIXES.index(file.suffix.lower()))  # of two with one name, the PNG wins
     masks = {file.relative_to(folder).with_suffix("").as_posix(): file for file in candidates}
     found: dict[Path, str] = {}
@@ -56,13 +58,15 @@ def _search(folder: Path, out: Path) -> list[Path]:
     root, out = folder.resolve(), out.resolve()
     if root == out:
         raise InputError(f"{folder} is both an input and the output folder. Choose another --out.")
+    found = walk(folder)
+    if out.is_relative_to(root):
+        found = [file for file in found if not file.is_relative_to(folder / out.relative_to(root))]
+    readable = {file.with_suffix("") for file in found if file.suffix.lower() in IMAGE_SUFFIXES}
     images = [
         file
-        for file in sorted(folder.rglob("*"))
+        for file in found
         if file.suffix.lower() in IMAGE_SUFFIXES
-        and not file.is_dir()
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-        and not (out.is_relative_to(root) and (root / file.relative_to(folder)).is_relative_to(out))
+        or (file.suffix.lower() in UNREADABLE_SUFFIXES and file.with_suffix("") not in readable)
     ]
     if not images:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
@@ -73,5 +77,5 @@ def _tell_apart(paths: list[Path]) -> dict[Path, str]:
     """Adds the folders in which the paths differ and, where that is not enough, the suffix."""
     common = os.path.commonpath(paths)
     stems = {path: path.relative_to(common).with_suffix("").as_posix() for path in paths}
-    uses = Counter(stem.casefold() for stem in stems.values())
-    return {path: stem + path.suffix * (uses[stem.casefold()] > 1) for path, stem in stems.items()}
+    uses = Counter(fold_case(stem) for stem in stems.values())
+    return {path: stem + path.suffix * (uses[fold_case(stem)] > 1) for path, stem in stems.items()}

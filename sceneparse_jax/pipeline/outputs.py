@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from sceneparse_jax import files
 from sceneparse_jax.data import UNKNOWN, Classes, Mask, read_mask
+from sceneparse_jax.data.folders import fold_case
 from sceneparse_jax.data.images import open_picture
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.parallel import thread_map
@@ -27,7 +28,7 @@ LABELS, OVERLAY, DETAILS, ARRAYS = ".png", ".overlay.jpg", ".json", ".npz"
 
 
 class Written(NamedTuple):
-    count: int
+    labelled: int
     failures: dict[str, str]  # an image's name → why it has no outputs
     report: Path
 
@@ -91,9 +92,11 @@ def read_labels(path: Path, classes: Classes) -> Mask:
     if path.suffix == LABELS:
         with open_picture(path) as picture:
             ids = json.loads(picture.info.get("Classes", "{}"))
-            if shared := ids.keys() & set(classes.names):
+            ids = {fold_case(name): value for name, value in ids.items()} | ids
+            found = {place: ids.get(name, ids.get(fold_case(name))) for place, name in enumerate(classes.names)}
+            if places := {value: place for place, value in found.items() if value is not None}:
                 lookup = np.full(1 << 16, UNKNOWN, np.int16)
-                lookup[[ids[name] for name in shared]] = [classes.names.index(name) for name in shared]
+                lookup[list(places)] = list(places.values())
                 return lookup[np.asarray(picture)]
     return read_mask(path, classes)
 

@@ -56,7 +56,7 @@ def test_ids_past_255_make_a_16_bit_image():
 
 def test_our_labels_are_read_back_by_name():
     write_parse(stripes(), Path("out"), "a")
-    assert read_labels(Path("out/a.png"), as_classes(["water", "sky"]))[::2, 0].tolist() == [1, -1, 0, 0]
+    assert read_labels(Path("out/a.png"), as_classes(["Water", "sky"]))[::2, 0].tolist() == [1, -1, 0, 0]
 
 
 def test_names_stay_text_in_a_spreadsheet():
@@ -71,8 +71,11 @@ def test_names_stay_text_in_a_spreadsheet():
 def test_a_corrupt_file_fails_alone():
     photos("in/a.jpg", "in/c.jpg")
     Path("in/b.jpg").write_bytes(b"not a picture")
+    for name in ("c.heic", "d.HEIC", "notes.txt"):
+        Path("in", name).write_bytes(b"not a picture either")
     written = run(["in"])
-    assert written.count == 2
+    assert list(written.failures) == ["b", "d"]
+    assert written.labelled == 2
     assert "b.jpg" in written.failures["b"]
     assert "b.jpg" in written.report.read_text(encoding="utf-8")
     assert sorted(path.name for path in Path("out").glob("*.png")) == ["a.png", "c.png"]
@@ -95,7 +98,7 @@ def test_every_input_gets_its_own_name(files, given, names):
 
 def test_a_second_run_replaces_its_own_outputs_and_does_not_label_them():
     photos("in/a.jpg")
-    assert run(["in"], "in/out").count == run(["in"], "in/out").count == 1
+    assert run(["in"], "in/out").labelled == run(["in"], "in/out").labelled == 1
 
 
 @pytest.mark.parametrize(
