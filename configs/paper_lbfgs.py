@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config.regions.update(method="quickshift", sharpening=0.0, prior=False)
     config.search.update(tune=False, learn_rules=False)
     config.rnn.update(hidden=100, kappa=0.05, weight_decay=0.001, guided=False, context=False)
-    config.gradient.method = "lbfgs"
+    config.gradient.update(method="lbfgs", risk="margin", steps=100)
     config.pso.iterations = 0
     return config

@@ -18,4 +18,6 @@ def get_config() -> ConfigDict:
     config.gradient.method = "none"
     config.pso.update(mode="weights", particles=100, iterations=500, c1=2.0, c2=2.0)
     config.pso.update(inertia_start=0.95, inertia_end=0.4, inertia_power=2.5)
+    # The paper scores every image in every iteration: set images_per_step to 0 for that, on an accelerator.
+    config.pso.update(images_per_step=8, steps_per_batch=2, spread=1.0, max_speed=0.25)
     return config
