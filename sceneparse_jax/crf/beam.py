@@ -1,102 +1,91 @@
-"""The default search."""
+"""The default search: a beam of labellings that differ widely, each climbed in its turn."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
 
-from sceneparse_jax.crf.moves import Move, apply, propose
-from sceneparse_jax.crf.problem import clash
-from sceneparse_jax.crf.state import HOLE, empty, own, row
+from sceneparse_jax.crf.agenda import Agenda, after_change, after_trial, new_agenda, next_move, unfinished
+from sceneparse_jax.crf.moves import apply
+from sceneparse_jax.crf.problem import Problem, one_class
+from sceneparse_jax.crf.settings import Settings
+from sceneparse_jax.crf.state import HOLE, State, empty, gain, rounding, row, score
 
-DRAWS = 1024
+DRAWS = 1024  # made at once and used in rotation: drawing inside the loop would cost as much as a small move
+NEAR = 0.15  # labellings that differ in a smaller share of the regions compete for one place in the beam
+REACH = 0.2  # a labelling is climbed if it trails the best by less than this share of what the rules withhold
 
 
-def beam_search(key, problem, settings):
-    size, classes = problem.unary.shape
-    unary = problem.unary.T
-    draws = jax.random.uniform(key, (DRAWS, 2))
-    finite = jnp.isfinite(unary)
-    floor = jnp.where(finite, unary, 0).sum(0) / jnp.maximum(finite.sum(0), 1)
-    slack = jnp.abs(problem.affinity).sum(1)
-    tolerance = 1e-5 * slack
+class Beam(NamedTuple):
+    """B labellings within the rules."""
 
-    def worth(state):
-        return (own(state.value, state.labels) + own(unary, state.labels)) / 2
+    labels: Int[Array, "B N"]
+    scores: Float[Array, " B"]  # -inf for an empty place
+    climbed: Bool[Array, " B"]
 
-    def hope(state):
-        plain = unary - own(unary, state.labels)
-        hope = (plain + state.value - own(state.value, state.labels) + slack) / 2
-        hope = jnp.where(state.labels == HOLE, 1e30, hope)
-        return jnp.where(
-            finite & (jnp.arange(classes)[:, None] != state.labels) & problem.real & (hope > tolerance), hope, 0
+
+class Climb(NamedTuple):
+    state: State
+    agenda: Agenda
+    beam: Beam
+    moves: Int[Array, ""]  # made in the whole search
+
+
+def beam_search(key: Key[Array, ""], problem: Problem, settings: Settings) -> Int[Array, " N"]:
+    """Climbs from the start, then from each promising labelling that a climb passed by."""
+    draws = jax.random.uniform(key, (DRAWS, 2), jnp.float32)
+    most_moves = 4 * problem.real.sum() + 3 * settings.beam * settings.patience
+
+    def expand(carry: tuple[Beam, Array, Array, Array]) -> tuple[Beam, Array, Array, Array]:
+        beam, start, moves, _ = carry
+        state, agenda, beam, moves = jax.lax.while_loop(
+            lambda climb: unfinished(climb.agenda) & (climb.moves < most_moves),
+            lambda climb: _step(problem, settings, climb, start, row(draws, climb.moves % DRAWS)),
+            Climb(empty(problem), new_agenda(problem), beam, moves),
         )
+        withheld = jnp.where(state.blockers > 0, agenda.hopes, 0).max(axis=0).sum()
+        waiting = jnp.where(beam.climbed, -jnp.inf, beam.scores)
+        place = waiting.argmax()
+        worthwhile = (waiting[place] > beam.scores.max() - REACH * withheld) & (moves < most_moves)
+        return beam._replace(climbed=beam.climbed.at[place].set(True)), beam.labels[place], moves, worthwhile
 
-    def offer(pool, state):
-        labels, scores, done = pool
-        score = jnp.where((state.labels == HOLE).any(), -jnp.inf, worth(state).sum())
-        near = (labels != state.labels).sum(1) <= 0.15 * problem.real.sum()
-        near &= scores > -jnp.inf
-        slot = jnp.where(near.any(), jnp.argmax(jnp.where(near, scores, -jnp.inf)), jnp.argmin(scores))
-        take = (jnp.arange(len(scores)) == slot) & (score > scores + 1e-6 * jnp.abs(score)) & (labels != state.labels).any(1)
-        return jnp.where(take[:, None], state.labels, labels), jnp.where(take, score, scores), done & ~take, take
-
-    def expand(carry):
-        pool, _, count, start = carry
-        blank = empty(problem)
-
-        def step(carry):
-            state, hopes, tried, pool, idle, count, _ = carry
-            priority = hopes * tried
-            seed = jnp.argmax(priority.max(0))
-            label = jnp.argmax(row(priority, seed, 1))
-            move = propose(problem, state, seed, label, row(draws, count % DRAWS))
-            fresh = idle < 0
-            move = Move(move.seed, jnp.where(fresh, start, move.target), jnp.where(fresh, HOLE, move.dropped))
-            new = apply(problem, state, move, floor, tolerance)
-            filled = (state.labels == HOLE).sum() - (new.labels == HOLE).sum()
-            moved = new.labels != state.labels
-            gain = jnp.where(moved, sum(own(v, new.labels) - own(v, state.labels) for v in (state.value, new.value)), 0).sum() / 2
-            better = fresh | (filled > 0) | ((filled == 0) & (gain > jnp.where(moved, tolerance, 0).sum()))
-            *pool, take = offer(pool, new)
-            pool[2] = pool[2] | (take & better)
-            here = jnp.arange(size) == seed
-            same = (jnp.arange(classes) == label)[:, None]
-            tried = tried * jnp.where(
-                same, jnp.where(here, 0.3, jnp.where(moved & (new.labels == label), 0.5, 1)), jnp.where(here, 0.7, 1)
-            )
-            stuck = (state.labels == HOLE).any() & (filled == 0)
-            state, hopes, tried = jax.lax.cond(
-                better | stuck,
-                lambda: (new, hope(new), jnp.where(stuck, tried, jnp.where(moved, 1, tried**0.8))),
-                lambda: (state, hopes, tried),
-            )
-            return (
-                state,
-                hopes,
-                tried,
-                tuple(pool),
-                jnp.where(better & ~stuck, 0, idle + 1),
-                count + 1,
-                fresh | (row(priority, seed, 1).max() > 0),
-            )
-
-        carry = (blank, jnp.zeros_like(unary), jnp.ones_like(unary), pool, -1, count, True)
-        state, _, _, pool, _, count, _ = jax.lax.while_loop(lambda c: c[-1] & (c[4] < settings.patience) & (c[5] < 50 * size + 50 * settings.patience), step, carry)
-        labels, scores, done = pool
-        slot = jnp.argmax(jnp.where(done, -jnp.inf, scores))
-        return (labels, scores, done | (jnp.arange(len(done)) == slot)), ~done.all() & (count < 50 * size + 50 * settings.patience), count, labels[slot]
-
-    alone = ~clash(
-        jnp.bitwise_or.reduce(problem.relations, axis=(1, 2))[:, None],
-        jnp.diagonal(problem.forbidden, axis1=1, axis2=2),
-    )
-    totals = jnp.where(alone, jnp.where(problem.real, unary, 0).sum(1) + problem.affinity.sum() / 2, -jnp.inf)
+    fallback, fallback_score = one_class(problem)
     first = jnp.arange(settings.beam) == 0
-    scores = jnp.where(first, totals.max(), -jnp.inf)
-    labels = jnp.where(
-        first[:, None] & (totals.max() > -jnp.inf), jnp.where(problem.real, jnp.argmax(totals), 0), problem.start
+    labels = jnp.where(first[:, None] & (fallback_score > -jnp.inf), fallback, problem.start)
+    beam = Beam(labels, jnp.where(first, fallback_score, -jnp.inf), jnp.zeros_like(first))
+    beam, *_ = jax.lax.while_loop(lambda carry: carry[3], expand, (beam, problem.start, jnp.int32(0), jnp.bool_(True)))
+    return beam.labels[beam.scores.argmax()]
+
+
+def _step(problem: Problem, settings: Settings, climb: Climb, start: Int[Array, " N"], draws: Array) -> Climb:
+    """Makes one move, shows its outcome to the beam, and goes on from it if it is better."""
+    state = climb.state
+    move, kind, agenda = next_move(problem, state, climb.agenda, start, draws)
+    new = apply(problem, state, move)
+    holes, new_holes = (state.labels == HOLE).sum(), (new.labels == HOLE).sum()
+    gained = gain(state, new) > jnp.where(new.labels != state.labels, rounding(problem, state), 0).sum()
+    better = (new_holes < holes) | (new_holes == holes) & gained
+    agenda = after_trial(agenda, move, kind, new)
+    state, agenda = jax.lax.cond(
+        # While there are holes, a move that only shifts them is taken too: they may be easier to fill elsewhere.
+        better | (holes > 0) & (new_holes == holes),
+        lambda: (new, after_change(problem, agenda, kind, state, new, better, settings.patience)),
+        lambda: (state, agenda),
     )
-    pool = labels, scores, scores == -jnp.inf
-    pool, _, count, _ = jax.lax.while_loop(lambda c: c[1], expand, (pool, True, 0, problem.start))
-    return pool[0][jnp.argmax(pool[1])]
+    return Climb(state, agenda, _offer(problem, climb.beam, new, better), climb.moves + 1)
+
+
+def _offer(problem: Problem, beam: Beam, state: State, climbing: Array) -> Beam:
+    """A labelling takes the place of the best one near it, or failing that of the worst, if it beats that one."""
+    total = score(problem, state)
+    distance = (beam.labels != state.labels).sum(axis=1)
+    near = (distance <= NEAR * problem.real.sum()) & (beam.scores > -jnp.inf)
+    place = jnp.where(near.any(), jnp.where(near, beam.scores, -jnp.inf).argmax(), beam.scores.argmin())
+    here = jnp.arange(len(near)) == place
+    taken = here & (total > beam.scores) & ~(near & (distance == 0))
+    return Beam(
+        jnp.where(taken[:, None], state.labels, beam.labels),
+        jnp.where(taken, total, beam.scores),
+        jnp.where(taken, climbing, beam.climbed | climbing & (distance == 0)),
+    )

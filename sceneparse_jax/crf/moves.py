@@ -1,142 +1,101 @@
-"""The default search's moves: force a class on a set of regions, evict what it rules out, and let the rest settle."""
+"""How any move is made: force classes on some regions, evict what they rule out, and let the rest settle."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from sceneparse_jax.crf.problem import Problem, clash
-from sceneparse_jax.crf.state import HOLE, State, assign, own, row
+from sceneparse_jax.crf.state import HOLE, State, assign, own, rounding, row
 
-GROWTH = 24  # the most regions in a grown set
-FORCINGS = 6  # in one move, of holes that no class fits
+TURNS = 6  # of forcing and settling in one move, while there are holes that no class fits
 
 
 class Move(NamedTuple):
     seed: Int[Array, ""]  # the region that is placed first, and held while the rest settle
     target: Int[Array, " N"]  # the class to force on each region, or HOLE for none
-    dropped: Int[Array, ""]  # a class to take out of the image while the rest settle, or HOLE
+    lifted: Bool[Array, " N"]  # regions that choose their class afresh
+    dropped: Int[Array, ""]  # a class to take out of the whole image, or HOLE
 
 
-def grow(problem: Problem, state: State, seed: Array, label: Array, length: Array) -> Bool[Array, " N"]:
-    """Grows a set from the seed by the neighbour that gains most from joining, and stops where it was worth most."""
+def forcing(seed: Array, target: Int[Array, " N"]) -> Move:
+    return Move(seed, target, jnp.zeros(target.shape, bool), jnp.int32(HOLE))
+
+
+def apply(problem: Problem, state: State, move: Move) -> State:
+    """The state after a move. It breaks no rule, but it may have holes if the rules are very tight."""
+    regions = jnp.arange(len(state.labels))
+    before, label, dropped = state.labels, row(move.target, move.seed), move.dropped
+    noise = rounding(problem, state)
+    release = forcing(move.seed, jnp.full_like(move.target, HOLE))
+
+    def turn(carry: tuple[State, Move, Array, Array]) -> tuple[State, Move, Array, Array]:
+        state, move, held, count = carry
+        state = _force(problem, state, move)
+        forced = (move.target != HOLE).any()
+        held = (held | (regions == move.seed)) & (state.labels != HOLE) & forced
+        state = _settle(problem, state, held, jnp.where(forced, dropped, HOLE), noise)
+        stuck = (state.labels == HOLE).any()
+        move = jax.lax.cond(stuck, lambda: _unstick(problem, state, held, label), lambda: release)
+        # A last turn lets go of the seed, which may only have been a lever. A tiny move would just undo itself.
+        again = stuck | forced & ((state.labels != before).sum() > 2)
+        return state, move, held, jnp.where(again, count + 1, TURNS)
+
+    return jax.lax.while_loop(lambda carry: carry[3] < TURNS, turn, (state, move, regions < 0, jnp.int32(0)))[0]
+
+
+def _force(problem: Problem, state: State, move: Move) -> State:
+    """Places each target that is not banned and agrees with those placed before it, then evicts their rivals."""
     regions = jnp.arange(len(state.labels))
 
-    def add(step, carry):
-        gain, reached, order, region, total, best, best_step = carry
-        total += row(gain, region)
-        order = jnp.where(regions == region, step, order)
-        pull = row(problem.affinity, region)
-        gain += jnp.where(state.labels == row(state.labels, region), 2 * pull, pull)
-        reached |= (pull > 0) & (state.labels != label)
-        open_ = jnp.where(reached & (order > step), gain, -jnp.inf)
-        better = (total > best) | (step == 1)
-        return (
-            gain,
-            reached,
-            order,
-            jnp.argmax(open_),
-            jnp.where(open_.max() > -jnp.inf, total, -jnp.inf),
-            jnp.where(better, total, best),
-            jnp.where(better, step, best_step),
-        )
-
-    gain = row(state.value, label) - own(state.value, state.labels)
-    carry = (gain, regions < 0, jnp.full_like(regions, GROWTH), seed, jnp.float32(0), -jnp.float32(jnp.inf), 0)
-    _, _, order, *_, best_step = jax.lax.fori_loop(0, length, add, carry)
-    return order <= best_step
-
-
-def propose(problem: Problem, state: State, seed: Array, label: Array, draws: Float[Array, " 2"]) -> Move:
-    regions = jnp.arange(len(state.labels))
-    kind = (draws[0] * 8).astype(jnp.int32)
-    alike = state.labels == row(state.labels, seed)
-    keen = row(problem.unary, label, 1) > own(problem.unary.T, state.labels)
-    holders = jnp.cumsum(row(problem.groups, seed, 1))
-    group = row(problem.groups, jnp.argmax(holders > draws[1] * holders[-1])) & (holders[-1] > 0)
-    grown = grow(problem, state, seed, label, jnp.where(kind < 4, GROWTH ** draws[1] + 1, 0).astype(jnp.int32))
-    chosen = jnp.select([kind < 4, kind == 4, kind == 5, kind == 6], [grown, keen, alike, group], False)
-    return Move(
-        seed,
-        jnp.where((chosen & problem.real) | (regions == seed), label, HOLE),
-        jnp.where(kind == 7, row(state.labels, seed), HOLE),
-    )
-
-
-def force(problem, state, target, first, held, dropped):
-    """Gives regions their targets, unless banned or against one already placed, then evicts what is ruled out."""
-    regions = jnp.arange(len(state.labels))
-
-    def place(carry):
-        state, waiting, region = carry
-        label = row(target, region)
-        against = clash(row(problem.relations, region, 1), row(problem.forbidden, label, 1)[:, jnp.maximum(target, 0)])
+    def place(carry: tuple[State, Array, Array, Array]) -> tuple[State, Array, Array, Array]:
+        state, waiting, placed, region = carry
+        label = row(move.target, region)
+        against = clash(row(problem.relations, region, 1), row(problem.forbidden, label, 1)[:, move.target])
         waiting &= ~against & (regions != region)
-        return assign(problem, state, region, label), waiting, jnp.argmax(waiting)
+        return assign(problem, state, region, label), waiting, placed | (regions == region), waiting.argmax()
 
-    waiting = (target != HOLE) & (own(state.value, target) > -jnp.inf)
-    first = jnp.where(row(waiting, first), first, jnp.argmax(waiting))
-    state, *_ = jax.lax.while_loop(lambda carry: carry[1].any(), place, (state, waiting, first))
-
-    def evict(carry):
+    def evict(carry: tuple[State, Array]) -> tuple[State, Array]:
         state, waiting = carry
-        region = jnp.argmax(waiting)
+        region = waiting.argmax()
         return assign(problem, state, region, jnp.int32(HOLE)), waiting & (regions != region)
 
-    out = ((own(state.blockers, state.labels) > 0) & (state.labels != target)) | (
-        (state.labels == dropped) & (dropped != HOLE) & problem.real
-    )
-    return jax.lax.while_loop(lambda carry: carry[1].any(), evict, (state, out))[0]
+    waiting = (move.target != HOLE) & (move.target != state.labels) & (own(state.value, move.target) > -jnp.inf)
+    first = jnp.argmax(waiting.astype(jnp.int32) * (1 + (regions == move.seed)))
+    state, _, placed, _ = jax.lax.while_loop(lambda carry: carry[1].any(), place, (state, waiting, regions < 0, first))
+    rivals = (own(state.blockers, state.labels) > 0) | (state.labels == move.dropped) | move.lifted
+    waiting = rivals & ~placed & (state.labels != HOLE) & problem.real
+    return jax.lax.while_loop(lambda carry: carry[1].any(), evict, (state, waiting))[0]
 
 
-def settle(problem, state, held, dropped, floor, tolerance):
-    """Fills the holes, the surest first, then makes the best change of one region until none gains."""
-    classes = jnp.arange(len(state.value))
+def _settle(problem: Problem, state: State, held: Bool[Array, " N"], dropped: Array, noise: Array) -> State:
+    """Fills the holes, then makes the best change of one region until none gains."""
+    kept = jnp.arange(len(state.value)) != dropped
+    allowed = problem.unary > -jnp.inf
+    typical = jnp.where(allowed, problem.unary, 0).sum(axis=1) / jnp.maximum(allowed.sum(axis=1), 1)
 
-    def choose(state):
-        open_ = jnp.where((state.blockers == 0) & (classes != dropped)[:, None], state.value, -jnp.inf)
-        best, holes = open_.max(axis=0), state.labels == HOLE
-        gain = jnp.where(held | holes.any(), -jnp.inf, best - own(state.value, state.labels))
-        gain = jnp.where(holes, best - floor, jnp.where(gain > tolerance, gain, -jnp.inf))
-        region = jnp.argmax(gain)
-        fits = (row(state.blockers, region, 1) == 0) & (classes != dropped)
-        return (
-            state,
-            region,
-            jnp.argmax(jnp.where(fits, row(state.value, region, 1), -jnp.inf)),
-            row(gain, region) > -jnp.inf,
-        )
+    def step(carry: tuple[State, Array]) -> tuple[State, Array]:
+        state, steps_left = carry
+        best = jnp.where((state.blockers == 0) & kept[:, None], state.value, -jnp.inf).max(axis=0)
+        holes, gains = state.labels == HOLE, best - own(state.value, state.labels)
+        # The hole with most at stake chooses first, since its class may rule out the others' favourites.
+        urge = jnp.where(holes, best - typical, jnp.where(held | holes.any() | (gains <= noise), -jnp.inf, gains))
+        region = urge.argmax()
+        fits = (row(state.blockers, region, 1) == 0) & kept
+        label = jnp.argmax(jnp.where(fits, row(state.value, region, 1), -jnp.inf))
+        found = row(urge, region) > -jnp.inf
+        state = assign(problem, state, region, jnp.where(found, label, row(state.labels, region)))
+        return state, jnp.where(found, steps_left - 1, 0)
 
-    def step(carry):
-        state, region, label, _ = carry
-        return choose(assign(problem, state, region, label))
-
-    return jax.lax.while_loop(lambda carry: carry[-1], step, (state, 0, state.labels[0], True))[0]
+    return jax.lax.while_loop(lambda carry: carry[1] > 0, step, (state, 8 * problem.real.sum()))[0]
 
 
-def apply(problem, state, move, floor, tolerance):
-    regions = jnp.arange(len(state.labels))
-    label = row(move.target, move.seed)
-
-    def unstick(state, held):
-        holes = state.labels == HOLE
-        region = jnp.argmax(holes)
-        against = clash(row(problem.relations, region, 1)[:, None], problem.forbidden[:, :, state.labels]) & held
-        cost = jnp.where(jnp.arange(len(state.value)) == label, 0, row(state.blockers, region, 1))
-        cost = jnp.where(against.any(axis=1) | (row(problem.unary, region) == -jnp.inf), jnp.inf, cost)
-        target = jnp.where(holes & (cost.min() < jnp.inf), jnp.argmin(cost), HOLE)
-        return Move(region, target, jnp.int32(HOLE))
-
-    def turn(carry):
-        state, move, held, count, _ = carry
-        state = force(problem, state, move.target, move.seed, held, move.dropped)
-        released = (move.target == HOLE).all()
-        held = (held | (regions == move.seed)) & (state.labels != HOLE) & ~released
-        state = settle(problem, state, held, move.dropped, floor, tolerance)
-        stuck = (state.labels == HOLE).any() & (count < FORCINGS) & (move.dropped == HOLE)
-        rest = Move(move.seed, jnp.full_like(move.target, HOLE), jnp.int32(HOLE))
-        following = jax.lax.cond(stuck, lambda: unstick(state, held), lambda: rest)
-        return state, following, held, count + 1, ~released
-
-    return jax.lax.while_loop(lambda carry: carry[-1], turn, (state, move, regions < 0, 0, True))[0]
+def _unstick(problem: Problem, state: State, held: Bool[Array, " N"], label: Array) -> Move:
+    """Forces on the holes the move's own class, or else the one with fewest rivals, sparing the held regions."""
+    holes = state.labels == HOLE
+    region = holes.argmax()
+    against = clash(row(problem.relations, region, 1)[:, None], problem.forbidden[:, :, state.labels]) & held
+    rivals = jnp.where(jnp.arange(len(state.value)) == label, 0, row(state.blockers, region, 1))
+    cost = jnp.where(against.any(axis=1) | (row(problem.unary, region) == -jnp.inf), jnp.inf, rivals)
+    return forcing(region, jnp.where(holes & (cost.min() < jnp.inf), cost.argmin(), HOLE))

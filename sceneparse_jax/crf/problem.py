@@ -8,7 +8,7 @@ N regions, K classes and G groups, all after padding; W words of relation bits.
 
 import functools
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from sceneparse_jax.crf.inputs import Inputs, checked
 from sceneparse_jax.errors import InputError
 
 RELATIONS_PER_WORD = 16  # two bits each: the relation and its converse
+EDGES_PER_REGION = 3  # enough for every edge of a planar graph
 matmul = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
@@ -34,6 +35,7 @@ class Problem(NamedTuple):
     offset: Float[Array, ""]  # the sum of those bests
     affinity: Float[Array, "N N"]  # symmetric, with a zero diagonal
     adjacency: Bool[Array, "N N"]  # symmetric
+    edges: Int[Array, "2 E"]  # the pairs with the largest positive affinities; (0, 0) is padding
     relations: UInt32[Array, "W N N"]
     forbidden: UInt32[Array, "W K K"]
     real: Bool[Array, " N"]  # false for padding, which comes last
@@ -69,10 +71,14 @@ def make_problem(
     return pack(checked(unary, affinity, adjacency, relations, forbidden, start, groups, likelihood), shape)
 
 
+def padded_shape(regions: int, classes: int) -> tuple[int, int]:
+    return bucket(regions, 64), bucket(classes, 8)
+
+
 def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
     """Pads checked inputs and turns their relations into bits."""
     regions, classes = inputs.unary.shape
-    size, width = shape or (bucket(regions, 64), bucket(classes, 8))
+    size, width = shape or padded_shape(regions, classes)
     if size < regions or width < classes:
         raise InputError(f"shape {shape} cannot hold {regions} regions and {classes} classes: make it larger")
 
@@ -84,11 +90,12 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
         padded[regions:, 0] = 0
         return padded.astype(np.float32)
 
-    arrays = Problem(
+    arrays: dict[str, Any] = dict(  # noqa: C408
         unary=padded_scores(inputs.unary),
         offset=np.float32(inputs.unary.max(axis=1).sum()),
         affinity=pad_to(inputs.affinity.astype(np.float32), (size, size)),
         adjacency=pad_to(inputs.adjacency, (size, size)),
+        edges=pad_to(_strongest(inputs.affinity, EDGES_PER_REGION * regions), (2, EDGES_PER_REGION * size)),
         relations=_bits(inputs.relations, size),
         forbidden=_bits(inputs.forbidden, width),
         real=np.arange(size) < regions,
@@ -96,7 +103,14 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
         groups=pad_to(inputs.groups, (size * max(-(-len(inputs.groups) // size), 1), size)),
         likelihood=padded_scores(inputs.likelihood),
     )
-    return arrays
+    return Problem(**arrays)
+
+
+def _strongest(affinity: Float[np.ndarray, "n n"], count: int) -> Int[np.ndarray, "2 E"]:
+    pairs = np.flatnonzero(np.triu(affinity > 0))
+    if len(pairs) > count:
+        pairs = np.sort(pairs[np.argpartition(-affinity.ravel()[pairs], count)[:count]])
+    return np.array(np.divmod(pairs, len(affinity)), np.int32)
 
 
 def _bits(tables: Bool[np.ndarray, "R n n"], size: int) -> UInt32[np.ndarray, "W size size"]:
@@ -114,13 +128,28 @@ def clash(relations: UInt32[Array, "W ..."], forbidden: UInt32[Array, "W ..."]) 
     return functools.reduce(operator.or_, map(operator.and_, relations, forbidden)) != 0
 
 
+def obeys(problem: Problem, labels: Int[Array, " N"]) -> Bool[Array, ""]:
+    """Whether no pair of regions breaks a rule."""
+    against = jnp.where(clash(problem.relations, problem.forbidden[:, :, labels][:, labels]), 1.0, 0.0)
+    return against.max() == 0
+
+
 def evaluate(problem: Problem, labels: Int[Array, " N"]) -> Solution:
     """Scores and checks a labelling from scratch, so that no solver's bookkeeping is taken on trust."""
     unary = jnp.take_along_axis(problem.unary, labels[:, None], axis=1)
     pairs = jnp.where(labels[:, None] == labels, problem.affinity, 0)
-    broken = clash(problem.relations, problem.forbidden[:, labels][:, :, labels])
-    return Solution(labels, problem.offset + unary.sum() + pairs.sum() / 2, ~broken.any() & jnp.isfinite(unary).all())
+    return Solution(
+        labels, problem.offset + unary.sum() + pairs.sum() / 2, obeys(problem, labels) & jnp.isfinite(unary).all()
+    )
 
 
 def without_rules(problem: Problem) -> Problem:
     return problem._replace(forbidden=jnp.zeros_like(problem.forbidden))
+
+
+def one_class(problem: Problem) -> tuple[Int[Array, " N"], Float[Array, ""]]:
+    """The best labelling with one class everywhere, and its score less the offset: -inf if none is allowed."""
+    holding = jnp.bitwise_or.reduce(problem.relations, axis=(1, 2))
+    against_itself = clash(holding[:, None], jnp.diagonal(problem.forbidden, axis1=1, axis2=2))
+    totals = jnp.where(against_itself, -jnp.inf, jnp.where(problem.real[:, None], problem.unary, 0).sum(axis=0))
+    return jnp.where(problem.real, totals.argmax(), 0).astype(jnp.int32), totals.max() + problem.affinity.sum() / 2

@@ -14,7 +14,7 @@ class Settings:
 
     solver: str = "beam"
     beam: int = 4  # beam: states kept
-    patience: int = 100  # beam: moves in a row without a gain before a state is left
+    patience: int = 200  # beam: the most trials in a row without a gain before a state is left
     width: int = 10  # paper, unconstrained, logistic: the paper's B
     starts: int = 50  # paper, unconstrained, logistic: searches, each from its own start
     random_starts: bool = False  # those three: start from random labels instead of the likeliest

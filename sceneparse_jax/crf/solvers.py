@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import numbers
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -10,13 +11,24 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Int, Key
 
+from sceneparse_jax.crf.baselines import relaxed, swendsen_wang
 from sceneparse_jax.crf.beam import beam_search
-from sceneparse_jax.crf.inputs import checked
-from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack
+from sceneparse_jax.crf.inputs import Inputs, checked
+from sceneparse_jax.crf.paper import paper_search
+from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack, padded_shape, without_rules
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.errors import InputError
 
-_SOLVERS = {"beam": beam_search}
+FEW_CLASSES = 32  # the one width that a problem with more classes is narrowed to, so that few shapes compile
+
+_SOLVERS: dict[str, Callable[[Array, Problem, Settings], Array]] = {
+    "beam": beam_search,
+    "paper": paper_search,
+    "swendsen_wang": swendsen_wang,
+    "unconstrained": lambda key, problem, settings: paper_search(key, without_rules(problem), settings),
+    "relaxed": lambda key, problem, settings: relaxed(problem, settings),
+    "logistic": functools.partial(paper_search, likeliest=True),
+}
 
 
 class Result(NamedTuple):
@@ -81,5 +93,31 @@ def solve(
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**32:
         raise InputError(f"seed is {seed!r}: give a whole number from 0 to 2**32 - 1")
     inputs = checked(unary, affinity, adjacency, relations, forbidden, start, groups, likelihood)
-    labels = np.array(search(jax.random.key(seed), pack(inputs), settings).labels)[: len(inputs.unary)]
+    labels = _labels(inputs, np.uint32(seed), settings)
     return Result(labels, inputs.score(labels), inputs.allows(labels))
+
+
+def _labels(inputs: Inputs, seed: np.uint32, settings: Settings) -> Int[np.ndarray, " n"]:
+    """The default search is spared what is plain on the host. The others run in full, as their figures require."""
+    size, width = inputs.unary.shape
+    classes, shape = np.arange(width, dtype=np.int32), None
+    if settings.solver == "beam":
+        best = inputs.unary.argmax(axis=1).astype(np.int32)
+        if inputs.affinity[best[:, None] != best].max(initial=0) == 0 == inputs.affinity[
+            best[:, None] == best
+        ].min() and inputs.allows(best):
+            return best  # every term of the score is at its largest
+        if width > FEW_CLASSES and 0 < len(live := _live_classes(inputs)) <= FEW_CLASSES:
+            classes, shape = live, (padded_shape(size, width)[0], FEW_CLASSES)
+            unary = inputs.unary[:, live]
+            start = np.where(np.isin(inputs.start, live), live.searchsorted(inputs.start), unary.argmax(axis=1))
+            forbidden = inputs.forbidden[:, live][:, :, live]
+            inputs = inputs._replace(unary=unary, likelihood=unary, start=start, forbidden=forbidden)
+    return classes[np.asarray(search(jax.random.key(seed), pack(inputs, shape), settings).labels)[:size]]
+
+
+def _live_classes(inputs: Inputs) -> Int[np.ndarray, " k"]:
+    """Leaves out each class that in every region loses to a class free of rules, whatever the other regions do."""
+    free = ~inputs.forbidden.any(axis=(0, 1)) & ~inputs.forbidden.any(axis=(0, 2))
+    safe = inputs.unary[:, free].max(axis=1, initial=-np.inf) - np.abs(inputs.affinity).sum(axis=1)
+    return np.flatnonzero(((inputs.unary >= safe[:, None]) & (inputs.unary > -np.inf)).any(axis=0)).astype(np.int32)

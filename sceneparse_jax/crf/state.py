@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from sceneparse_jax.crf.problem import Problem, clash
 
 HOLE = -1  # the label of a region that has no class for now
+URGENT = 1e30  # the hope of filling a hole
 
 
 class State(NamedTuple):
@@ -47,6 +48,36 @@ def assign(problem: Problem, state: State, region: Array, label: Array) -> State
     )
 
 
-def own(table: Array, labels: Int[Array, " N"]) -> Array:
-    """Each region's entry of a [K, N] table, or 0 for a hole."""
+def own(table: Shaped[Array, "K N"], labels: Int[Array, " N"]) -> Shaped[Array, " N"]:
+    """Each region's entry for its label, or 0 for a hole."""
     return jnp.where(labels == HOLE, 0, table[jnp.maximum(labels, 0), jnp.arange(len(labels))])
+
+
+def score(problem: Problem, state: State) -> Float[Array, ""]:
+    """Less the problem's offset, and -inf while there are holes."""
+    total = (own(state.value, state.labels) + own(problem.unary.T, state.labels)).sum() / 2
+    return jnp.where((state.labels == HOLE).any(), -jnp.inf, total)
+
+
+def gain(old: State, new: State) -> Float[Array, ""]:
+    """The change of score, from the changed regions alone. The trapezoid rule is exact for a quadratic."""
+    value = (old.value + new.value) / 2
+    return jnp.where(old.labels == new.labels, 0, own(value, new.labels) - own(value, old.labels)).sum()
+
+
+def rounding(problem: Problem, state: State) -> Float[Array, " N"]:
+    """The gain that a change of each region must exceed to be told from float32 noise."""
+    return 2e-6 * (jnp.abs(problem.affinity).sum(axis=1) + jnp.abs(own(problem.unary.T, state.labels)))
+
+
+def hope(problem: Problem, state: State) -> Float[Array, "K N"]:
+    """A bound on each region's share of the gain of any move that gives it each class, or 0 if it has none.
+
+    The share is its change of unary, all its affinity to the new class, and half that to third classes, which might
+    follow it. A labelling with no hope anywhere is optimal.
+    """
+    unary = problem.unary.T
+    change = unary - own(unary, state.labels) + state.value - own(state.value, state.labels)
+    bound = jnp.where(state.labels == HOLE, URGENT, (change + jnp.abs(problem.affinity).sum(axis=1)) / 2)
+    other = jnp.arange(len(unary))[:, None] != state.labels
+    return jnp.where(other & (unary > -jnp.inf) & (bound > rounding(problem, state)), bound, 0)
