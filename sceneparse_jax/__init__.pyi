@@ -1,6 +1,7 @@
 from . import crf as crf
 from . import optim as optim
 from . import rnn as rnn
+from . import rules as rules
 from .config import get_config as get_config
 from .data import Dataset as Dataset
 from .data import from_arrays as from_arrays

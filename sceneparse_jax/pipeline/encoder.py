@@ -45,7 +45,13 @@ def choose_encoder(settings: ConfigDict, pixels: float) -> Encoder:
 
 
 def encode(encoder: Encoder, image: Image, *, keep: bool = False) -> Float[np.ndarray, "rows columns C"]:
-    """Each cell's descriptor and context. `keep` adds the descriptors to the cache, which training reads again."""
+    """Each cell's descriptor and context."""
+    add_context = {"dinov2": context.around_tokens, "texture": context.around_texture, "bank": context.around_summary}
+    return np.asarray(add_context[encoder.kind](describe(encoder, image, keep=keep)))
+
+
+def describe(encoder: Encoder, image: Image, *, keep: bool = False) -> Float[np.ndarray, "rows columns D"]:
+    """Each cell's descriptor, from the cache if it is there. `keep` puts it there, as training does."""
     grid = grid_shape(image.shape, encoder.cells)
     canvas = fit_to_grid(image, grid, dinov2.PATCH if encoder.kind == "dinov2" else texture.CELL)
     recipe = repr((CACHE_VERSION, encoder.kind, encoder.digest, grid)).encode()
@@ -53,15 +59,14 @@ def encode(encoder: Encoder, image: Image, *, keep: bool = False) -> Float[np.nd
     try:
         cells = np.load(path)
     except (OSError, ValueError, EOFError):  # absent or damaged
-        cells = np.ascontiguousarray(_describe(encoder, canvas), np.float16)
+        cells = np.ascontiguousarray(_compute(encoder, canvas), np.float16)
         if keep:
             with files.replacing(path) as file:
                 np.save(file, cells)
-    add_context = {"dinov2": context.around_tokens, "texture": context.around_texture, "bank": context.around_summary}
-    return np.asarray(add_context[encoder.kind](cells))
+    return cells
 
 
-def _describe(encoder: Encoder, canvas: Image) -> np.ndarray:
+def _compute(encoder: Encoder, canvas: Image) -> np.ndarray:
     if encoder.kind == "dinov2":
         with _loading:
             backbone = _backbone(encoder.backbone)

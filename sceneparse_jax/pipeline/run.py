@@ -72,6 +72,7 @@ class Run:
     def _record(self, lines: list[dict[str, Any]]) -> None:
         self.history += lines
         if self.workdir:
+            self.workdir.mkdir(parents=True, exist_ok=True)
             with (self.workdir / "history.jsonl").open("a", encoding="utf-8") as history:
                 history.writelines(json.dumps(line) + "\n" for line in lines)
 

@@ -1,7 +1,7 @@
 """Class scores for each cell of an image, and their training: once on all images, and once without each fold."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -44,12 +44,12 @@ def fit_scorers(
 
     Later stages learn how far to trust the scores. On images that a scorer was fitted to, they would trust too much.
     """
-    samples = draw_samples(examples, classes, encoder, config)
+    samples = draw_samples(examples, classes, functools.partial(encode, encoder, keep=True), config)
     if not len(samples.source):
         raise InputError("Every pixel of the training masks is unknown. `sceneparse check` shows how they are read.")
 
     def fitted(name: str, index: int, rows: np.ndarray, effort: float) -> Scorer:
-        train = functools.partial(_fit, jax.random.fold_in(key, index), samples, rows, config.scorer, effort)
+        train = functools.partial(fit_scorer, jax.random.fold_in(key, index), samples, rows, config.scorer, effort)
         return jax.device_put(KINDS[config.scorer.kind](**run.stage(name, lambda: jax.device_get(train()._asdict()))))
 
     final = fitted("scorer", 0, np.arange(len(samples.source)), 1.0)
@@ -61,7 +61,9 @@ def fit_scorers(
     return final, held_out
 
 
-def draw_samples(examples: Sequence[Example], classes: int, encoder: Encoder, config: ConfigDict) -> Samples:
+def draw_samples(
+    examples: Sequence[Example], classes: int, cells_of: Callable[[Image], np.ndarray], config: ConfigDict
+) -> Samples:
     """At most `scorer.samples` labelled cells, spread evenly over the images, so memory does not grow with them."""
     quota = max(config.scorer.samples // len(examples), 1)
 
@@ -70,7 +72,7 @@ def draw_samples(examples: Sequence[Example], classes: int, encoder: Encoder, co
         generator, views = np.random.default_rng([config.seed, index]), windows(image.shape, config.image.tile)
         drawn = []
         for view in views:
-            features = encode(encoder, image[view], keep=True)
+            features = cells_of(image[view])
             shares = class_shares(mask[view], features.shape[:2], classes).reshape(-1, classes)
             cells = generator.permutation(np.flatnonzero(shares.any(1)))[: -(-quota // len(views))]
             drawn.append((features.reshape(len(shares), -1)[cells].astype(np.float16), shares[cells]))
@@ -89,7 +91,8 @@ def draw_samples(examples: Sequence[Example], classes: int, encoder: Encoder, co
     return Samples(*(column[:size] for column in samples))
 
 
-def _fit(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings: ConfigDict, effort: float) -> Scorer:
+def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings: ConfigDict, effort: float) -> Scorer:
+    """Fits to some of the samples. `effort` scales the head's epochs."""
     if settings.kind == "boost":
         seed, classes = int(jax.random.randint(key, (), 0, 2**31 - 1)), samples.shares.shape[1]
         features, labels = samples.features[rows].astype(np.float32), samples.shares[rows].argmax(1)

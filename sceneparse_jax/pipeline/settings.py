@@ -11,7 +11,7 @@ from sceneparse_jax import regions
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features import head
 from sceneparse_jax.limits import MAX_REGIONS
-from sceneparse_jax.pipeline import encoder, network, scorer
+from sceneparse_jax.pipeline import encoder, network_settings, scorer
 
 CHOICES = {
     "features.kind": encoder.KINDS,
@@ -53,7 +53,7 @@ def defaults() -> ConfigDict:
             },
             "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
             "search": {"tune": True, "learn_rules": True, "subtrees": True},
-            **network.default_settings(),
+            **network_settings.default_settings(),
         }
     )
     return config.lock()
@@ -85,7 +85,7 @@ def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
             hint = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
             raise InputError(f"{name} is not a setting. Did you mean {hint}?")
         config.update_from_flattened_dict({name: _checked(name, _converted(name, value, type(known[name])))})
-    network.check_settings(config)
+    network_settings.check_settings(config)
     if 0 < config.image.tile < MIN_TILE:
         raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")
     return config

@@ -1,0 +1,81 @@
+"""Training, from a data set to a model."""
+
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from sceneparse_jax import optim
+from sceneparse_jax.data import Dataset
+from sceneparse_jax.pipeline import store
+from sceneparse_jax.pipeline.decide import HeldOut, tune
+from sceneparse_jax.pipeline.model import Model
+from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.parse import read_graph
+from sceneparse_jax.pipeline.prepare import Prepared, plan, prepare
+from sceneparse_jax.pipeline.run import Run, claim, locked, training
+from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
+from sceneparse_jax.pipeline.settings import flatten, resolve
+from sceneparse_jax.rules import Rule, RuleSource, as_rules
+
+
+def fit(
+    data: Dataset,
+    config: ConfigDict | None = None,
+    *,
+    rules: RuleSource = None,
+    workdir: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Trains a model on every example outside the test split. The same seed gives the same model.
+
+    Args:
+        data: From `load_dataset` or `from_arrays`.
+        config: From `get_config`. By default, `default`.
+        rules: Triples such as `("sky", "below", "grass")`, or a rules.toml. No output of the model breaks them.
+        workdir: A folder for the model, its history and checkpoints. Called again with it, training resumes.
+    """
+    optim.use_all_cores()
+    config, held = resolve(config or {}), as_rules(rules, data.classes.names)
+    if workdir is None:
+        run = Run()
+        return complete(prepare(plan(data, config), config, run), config, held, run)
+
+    workdir = Path(workdir)
+    with locked(workdir):
+        planned = plan(data, config)
+        claim(workdir, {"data": planned.fingerprint, "rules": held, **dict(flatten(config))})
+        if not (workdir / store.DESCRIPTION).exists():
+            with training(workdir) as run:
+                store.save(complete(prepare(planned, config, run), config, held, run), workdir)
+        return store.load(workdir)
+
+
+def complete(prepared: Prepared, config: ConfigDict, rules: tuple[Rule, ...], run: Run) -> Model:
+    """The second half of training: the network, the scene classifier, and the search's weights and rules."""
+    network_key, search_key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), 2**16))
+    network, network_figures = train_network(network_key, prepared.train, prepared.validation, config, run)
+
+    summaries = [read_graph(network, graph).summary for graph in prepared.train + prepared.validation]
+    held_out = []
+    for scene, graph in zip(prepared.held_out if config.search.tune else [], prepared.validation, strict=False):
+        reading, counts = read_graph(network, graph), np.asarray(graph.counts[: graph.size])
+        groups = reading.subtrees if config.search.subtrees else None
+        held_out.append(HeldOut(scene.image, scene.regions, reading.scores, counts, groups))
+    candidates = prepared.candidates if config.search.learn_rules else []
+    smoothing, learned, search_figures = tune(search_key, held_out, prepared.classes, rules, candidates)
+
+    return Model(
+        config=config,
+        classes=prepared.classes,
+        encoder=prepared.encoder,
+        scorer=prepared.scorer,
+        standard=prepared.standard,
+        network=network,
+        scene_classifier=fit_scene_classifier(np.stack(summaries), prepared.scenes),
+        smoothing=smoothing,
+        rules=(*rules, *(rule for rule, _ in learned)),
+        evidence=dict(learned),
+        figures={"network": network_figures, "search": search_figures} if prepared.validation else {},
+    )

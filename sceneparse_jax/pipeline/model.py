@@ -1,0 +1,36 @@
+"""Everything that training produces."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from sceneparse_jax import rnn
+from sceneparse_jax.data import Classes
+from sceneparse_jax.pipeline.decide import Smoothing
+from sceneparse_jax.pipeline.encoder import Encoder
+from sceneparse_jax.pipeline.scene import Standard
+from sceneparse_jax.pipeline.scene_class import SceneClassifier
+from sceneparse_jax.pipeline.scorer import Scorer
+from sceneparse_jax.rules import Evidence, Rule
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """The parts are in the order in which an image meets them."""
+
+    config: ConfigDict
+    classes: Classes
+    encoder: Encoder
+    scorer: Scorer
+    standard: Standard
+    network: rnn.Params
+    scene_classifier: SceneClassifier
+    smoothing: Smoothing
+    rules: tuple[Rule, ...]  # the user's and the learned: all of them hold in every output
+    evidence: Mapping[Rule, Evidence]  # for the learned ones
+    figures: Mapping[str, Any]  # measured on the held-out training images
+
+    def __repr__(self) -> str:
+        return f"Model({self.encoder.kind} features, classes={list(self.classes.names)}, {len(self.rules)} rules)"

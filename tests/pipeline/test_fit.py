@@ -1,0 +1,149 @@
+import dataclasses
+import json
+import shutil
+
+import filelock
+import numpy as np
+import pytest
+from twins import vit
+
+import sceneparse_jax as sp
+from sceneparse_jax import files
+from sceneparse_jax.config import override
+from sceneparse_jax.data import with_fold
+from sceneparse_jax.pipeline import encoder, run, scorer
+from sceneparse_jax.pipeline.prepare import plan
+from sceneparse_jax.rules import broken
+
+SIZE = (48, 64)
+NEW = sp.generate_scenes(6, seed=1, size=SIZE)
+
+
+def saved(folder):
+    return [(folder / name).read_bytes() for name in ("model.json", "model.safetensors", "history.jsonl")]
+
+
+def test_a_model_labels_new_scenes(tiny_run):
+    model = sp.load(tiny_run)
+    evaluation = sp.evaluate(model, NEW)
+    commonest = evaluation.confusion.sum(1).max() / evaluation.pixels
+    assert evaluation.pixel_accuracy > max(0.75, commonest + 0.2)
+
+    result = sp.parse(model, NEW.examples[0].read()[0])
+    count = len(result.scores)
+    assert result.labels.shape == result.regions.shape == SIZE
+    assert sorted(child for merge in result.tree for child in merge.children) == list(range(2 * count - 2))
+    np.testing.assert_allclose(result.scores.sum(1), 1, atol=1e-5)
+
+
+def test_the_same_seed_gives_the_same_model_and_saving_keeps_it(tiny_data, tiny_run, tiny_config, tmp_path):
+    model = sp.fit(sp.load_dataset(tiny_data), tiny_config)
+    sp.save(model, tmp_path)
+    assert (tmp_path / "model.json").read_bytes() == (tiny_run / "model.json").read_bytes()
+    image = NEW.examples[0].read()[0]
+    before, after = sp.parse(model, image), sp.parse(sp.load(tmp_path), image)
+    np.testing.assert_array_equal(before.labels, after.labels)
+    np.testing.assert_array_equal(before.scores, after.scores)
+    assert before.scene == after.scene
+
+
+def test_a_run_whose_disk_keeps_filling_ends_with_the_same_model(tiny_data, tiny_run, tiny_config, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+    data, replace, writes = sp.load_dataset(tiny_data), files.os.fsync, iter(range(1, 1000))
+
+    def fsync(descriptor):
+        if next(writes) % 6 == 0:
+            raise OSError(28, "No space left on device")
+        replace(descriptor)
+
+    monkeypatch.setattr(files.os, "fsync", fsync)
+    failures = 0
+    while not (tmp_path / "model.json").exists() and failures < 20:
+        try:
+            sp.fit(data, tiny_config, workdir=tmp_path)
+        except OSError:
+            failures += 1
+    assert failures >= 3
+    assert saved(tmp_path) == saved(tiny_run)
+    assert any("best_fitness" in json.loads(line) for line in (tmp_path / "history.jsonl").read_text().splitlines())
+
+
+def test_a_run_folder_refuses_another_run(tiny_data, tiny_run, tiny_config, tmp_path):
+    folder, data = shutil.copytree(tiny_run, tmp_path / "run"), sp.load_dataset(tiny_data)
+    image, mask = data.examples[0].read()
+    edited = dataclasses.replace(data.examples[0], read=lambda: (image, mask[::-1]))
+    for differing, changes in {
+        "seed": {"config": override(tiny_config, {"seed": 1})},
+        "data": {"data": data.with_examples([edited, *data.examples[1:]])},
+        "rules": {"rules": [("sky", "below", "grass")]},
+    }.items():
+        with pytest.raises(sp.InputError, match=f"differs in.*{differing}"):
+            sp.fit(**{"data": data, "config": tiny_config, "workdir": folder} | changes)
+    with filelock.FileLock(folder / ".lock"), pytest.raises(sp.InputError, match="in use"):
+        sp.fit(data, tiny_config, workdir=folder)
+    (folder / "run.json").unlink()
+    with pytest.raises(sp.InputError, match="already holds"):
+        sp.fit(data, tiny_config, workdir=folder)
+    assert saved(folder) == saved(tiny_run)
+
+
+def test_training_never_reads_a_test_example(tiny_data, tiny_config):
+    data = with_fold(sp.load_dataset(tiny_data), 0)
+    planned = plan(data, tiny_config)
+    assert {e.name for e in planned.train + planned.validation} == {e.name for e in data.examples if e.split != "test"}
+
+
+def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, tiny_config, monkeypatch):
+    def remember(key, samples, rows, settings, effort):
+        return scorer.head.Head(*[np.unique(samples.source[rows])] * 6)
+
+    monkeypatch.setattr(scorer, "fit_scorer", remember)
+    planned = plan(sp.load_dataset(tiny_data), tiny_config)
+    examples, key = planned.train, scorer.jax.random.key(0)
+    final, held_out = scorer.fit_scorers(key, examples, len(planned.classes), planned.encoder, tiny_config, run.Run())
+    assert len(final.mean) == len(examples)
+    assert not any(index in held_out[example.name].mean for index, example in enumerate(examples))
+
+
+def test_the_cache_is_not_fooled_by_an_edit_or_by_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCENEPARSE_CACHE", str(tmp_path))
+    texture, image = encoder.Encoder("texture", 48), NEW.examples[0].read()[0]
+    first = encoder.describe(texture, image, keep=True)
+    (entry,) = (tmp_path / "features").iterdir()
+    entry.write_bytes(entry.read_bytes()[:500])
+    np.testing.assert_array_equal(encoder.describe(texture, image, keep=True), first)
+    edited = image.copy()
+    edited[0, 0] ^= 128
+    assert (encoder.describe(texture, edited, keep=True) != first).any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 90), (700, 933)])
+def test_any_size_is_labelled_at_its_own_size_within_the_rules(tiny_run, shape):
+    upside_down = NEW.examples[0].read()[0][::-1]
+    image = upside_down[np.ix_(*(np.arange(new) * old // new for new, old in zip(shape, SIZE, strict=True)))]
+    model, rule = sp.load(tiny_run), sp.rules.Rule("sky", "below", "grass")
+    labels = sp.parse(model, image, rules=[rule]).labels
+    assert labels.shape == shape
+    assert not broken(labels, [rule], model.classes.names)
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_one_class_a_missing_class_and_an_unknown_mask(tiny_config, count):
+    images = [example.read()[0] for example in NEW.examples[:count]]
+    masks = [np.full(SIZE, 255 if index == 1 else 1, np.uint8) for index in range(count)]
+    model = sp.fit(sp.from_arrays(images, masks, NEW.classes.names, unknown=255), tiny_config)
+    result = sp.parse(model, images[0])
+    assert (result.labels == 1).all()
+    assert np.isfinite(result.scores).all()
+
+
+def test_pretrained_features_from_a_folder_in_tiles(tiny_data, tiny_config, tmp_path):
+    backbone = vit.write_checkpoint(tmp_path / "weights")
+    changes = {"features.kind": "dinov2", "features.backbone": str(backbone), "image.tile": 40, "scorer.noise": 0.1}
+    model = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, changes))
+    assert sp.evaluate(model, NEW).pixel_accuracy > 0.6
+
+    vit.write_checkpoint(backbone, seed=1)
+    encoder._backbone.cache_clear()
+    with pytest.raises(sp.InputError, match="other weights"):
+        sp.parse(model, NEW.examples[0].read()[0][::-1])
