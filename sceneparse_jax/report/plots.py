@@ -43,7 +43,7 @@ def training_curves(history: Iterable[Mapping[str, Any]]) -> dict[str, bytes]:
     curves = defaultdict(list)
     for line in history:
         for name, value in line.items():
-            if type(value) is float:
+            if type(value) is float and {"stage", "step"} <= line.keys():
                 curves[f"{line['stage']}: {name}".replace("_", " ")].append((line["step"], value))
     changing = {title: points for title, points in curves.items() if len({value for _, value in points}) > 1}
     return {title: line_plot(title, "step", {title: points}) for title, points in changing.items()}

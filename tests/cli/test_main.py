@@ -1,0 +1,103 @@
+"""The command's frame: help, flags, and how errors end."""
+
+import errno
+import json
+import runpy
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from sceneparse_jax.bench.table import Row
+from sceneparse_jax.cli import bench, train
+from sceneparse_jax.cli.flags import data_options, load_config
+from sceneparse_jax.cli.main import find_verbs, main
+
+LAUNCH = Path(__file__).parents[2] / "launch"
+TRAIN = ["train", "--data", "data", "--workdir", "run"]
+
+
+def test_help_does_not_import_jax():
+    script = (
+        "import sys; from sceneparse_jax.cli.main import *\n"
+        "main(['--help']); [main([verb, '--help']) for verb in find_verbs()]; sys.exit('jax' in sys.modules)"
+    )
+    assert "usage: sceneparse train" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+@pytest.mark.parametrize("verb", find_verbs())
+def test_each_verb_has_a_script_whose_help_shows_an_example(verb, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [f"{verb}.py", "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(LAUNCH / f"{verb}.py"), run_name="__main__")
+    text = capsys.readouterr().out
+    assert text.count(f"sceneparse {verb} ") >= 2
+    assert "flagfile" not in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["trian"], "Did you mean train?"),
+        (["train"], "--data"),
+        ([*TRAIN, "--flod=1"], "Did you mean --fold?"),
+        ([*TRAIN, "--fold=one"], "--fold"),
+        ([*TRAIN, "--fold"], "--fold"),
+        ([*TRAIN, "stray"], "stray"),
+        ([*TRAIN, "--workdir="], "--workdir is empty"),
+        ([*TRAIN, "--config.seed"], "--config.seed needs a value"),
+        ([*TRAIN, "--config=classic", "--config.pso.partcles=5"], "pso.partcles"),
+        ([*TRAIN, "--config=nonesuch"], "nonesuch"),
+        ([*TRAIN, "--config=classic", "--data=nowhere"], "nowhere"),
+        (["evaluate", "--data=data"], "--predictions"),
+        (["evaluate", "--data=.", "--workdir=nowhere"], "nowhere"),
+        (["predict", "--out=out"], "name an image"),
+        (["predict", "--out=out", "missing.jpg"], "missing.jpg"),
+        (["predict", "--out=out", "--config.seed=1", "a.jpg"], "--config.seed"),
+        (["bench", "--only=nonesuch"], "nonesuch"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(arguments, named, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert named in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "said"),
+    [
+        (OSError(errno.ENOSPC, "No space left", "run/x"), 1, "run/x: No space left"),
+        (KeyboardInterrupt(), 130, "resume"),
+    ],
+)
+def test_a_full_disk_or_ctrl_c_ends_cleanly(error, status, said, monkeypatch, capsys):
+    def run(flag_values, positional):
+        raise error
+
+    monkeypatch.setattr(train, "run", run)
+    assert main(TRAIN) == status
+    assert said in capsys.readouterr().err
+
+
+def test_flags_reach_the_library(monkeypatch):
+    seen = []
+    monkeypatch.setattr(train, "run", lambda flags, _: seen.extend([load_config(flags), data_options(flags)]))
+    overrides = ["--config.pso.particles=7", "--config", "classic", "--config.seed", "3"]
+    main([*TRAIN, *overrides, "--fold=0", "--group-by-folder"])
+    assert (seen[0].pso.particles, seen[0].seed) == (7, 3)
+    assert seen[1] == {"fold": 0, "group_by_folder": True}
+
+
+def test_bench_records_its_rows_with_the_hardware(tmp_path, monkeypatch, capsys):
+    rows = [Row("sum", "ours", 0.5, 2.0, {"per second": 12345.6}), Row("sum", "peer", None, None, {})]
+    monkeypatch.setitem(sys.modules, "sceneparse_jax.bench.sums", types.SimpleNamespace(run=lambda data, quick: rows))
+    monkeypatch.setattr(bench, "names", lambda: ["sums"])
+    assert main(["bench", "--quick", f"--out={tmp_path}"]) == 0
+    record = json.loads((tmp_path / "bench.json").read_text(encoding="utf-8"))
+    assert [Row(**row) for row in record["rows"]] == rows
+    text = capsys.readouterr().out
+    assert all(part in text for part in ("not installed", "per second: 12,346", record["hardware"]["processor"]))
