@@ -51,7 +51,7 @@ def channels_last(
     if turned and view.shape[0] != view.shape[1]:
         raise InputError(
             f"{about} lies on its side against the image, which is {width} wide and {height} high once its "
-            "EXIF rotation is applied: give the network the upright image"
+            "EXIF rotation is applied: give the network the upright image, or resize the scores to its proportions"
         )
     return view, source
 
@@ -115,5 +115,5 @@ def _sums_to_one(sample: Float[np.ndarray, "P C"]) -> bool:
 
 
 def _in_proportion(shape: tuple[int, ...], height: int, width: int) -> bool:
-    """Whether one scale takes the image to `shape`, give or take a cell on each side."""
-    return abs(shape[0] * width - shape[1] * height) <= height + width
+    """Whether one scale takes the image to `shape`, rounding up or down."""
+    return abs(shape[0] * width - shape[1] * height) < max(height, width)

@@ -38,8 +38,8 @@ class Sharpening(NamedTuple):
     crisp: float = 0.3  # unsharp masking of coarse scores, which a network blurs over neighbouring cells
     knee: float = 6.0  # a log-probability further below the likeliest than this counts for less and less
     chroma: float = 2.5  # how much more a step in hue counts than a step in luma
-    pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.7, 0.8, 0.9)
-    widths: tuple[float, ...] = (16.0, 16.0, 14.0, 11.0, 11.0, 12.0)
+    pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.6, 0.6, 0.6, 0.8)
+    widths: tuple[float, ...] = (20.0, 20.0, 15.0, 10.0, 10.0, 10.0, 10.0)
     carry_width: float = 14.0
 
 
@@ -60,10 +60,7 @@ def sharpen(
     gaps = np.maximum(gaps - gaps.max(0), _FLOOR)
     kept, rest = _plausible(gaps)
     height, width = image.shape[:2]
-    settings = settings or Sharpening()
-    unary = -settings.knee * np.log1p(gaps[kept] / -settings.knee)
-    if 4 * unary[0].size < height * width:
-        unary += settings.strength * settings.crisp * (unary - gaussian_filter(unary, (0, 1, 1), mode="nearest"))
+    unary, settings = _adapt(gaps[kept], height * width, settings or Sharpening())
     sharp = np.asarray(_infer(_pyramid(image, unary), settings))[:, :height, :width]
     if len(rest):
         # The other classes keep their order, for a rule may rule out every plausible one.
@@ -82,6 +79,20 @@ def _plausible(gaps: Float[np.ndarray, "K h w"]) -> tuple[Int[np.ndarray, " kept
     count = max(1 << (int((closest > _PLAUSIBLE).sum()) - 1).bit_length(), 8)
     order = np.argsort(-closest, kind="stable")
     return np.sort(order[:count]), order[count:]
+
+
+def _adapt(
+    gaps: Float[np.ndarray, "K h w"], pixels: int, settings: Sharpening
+) -> tuple[Float[np.ndarray, "K h w"], Sharpening]:
+    """The scores to start from and the pull on them. Doubtful scores are pulled harder, and flickering ones blurred."""
+    unary = -settings.knee * np.log1p(gaps / -settings.knee)
+    doubt = 1 - 1 / np.exp(gaps).sum(0)
+    if 4 * doubt.size < pixels:  # finer scores are averaged by the pyramid
+        blurred = gaussian_filter(unary, (0, 1, 1), mode="nearest")
+        flicker = np.mean((blurred.argmax(0) != unary.argmax(0)) & (doubt > 0.1))
+        crisp = np.interp(flicker, (0.08, 0.2), (settings.crisp, -0.5))
+        unary += float(max(settings.strength * crisp, -1)) * (unary - blurred)
+    return unary, settings._replace(strength=settings.strength * min(0.7 + 4 * float(doubt.mean()), 2.5))
 
 
 def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:
