@@ -24,7 +24,7 @@ class Head(NamedTuple):
 
 
 class Settings(NamedTuple):
-    hidden: int = 256
+    hidden: int = 192
     learning_rate: float = 2e-3
     weight_decay: float = 0.1
     noise: float = 1.0  # added to the standardised inputs in training

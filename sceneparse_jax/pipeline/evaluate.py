@@ -81,7 +81,7 @@ def evaluate_parser(parser: Callable[[np.ndarray], Parse], data: Dataset, rules:
         if result.scene is not None and example.scene is not None:
             extras["scene_accuracy"] = float(result.scene == example.scene)
         if result.tree is not None and accuracy is not None:
-            extras["tree_coverage"] = _tree_coverage(result, truth)
+            extras["tree_coverage"] = tree_coverage(result, truth)
         return _Scored(confusions, violations, extras, parse_card(example.name, accuracy, result, truth))
 
     return _gather(score, evaluation_split(data), rules)
@@ -117,7 +117,7 @@ def _accuracy(confusion: np.ndarray) -> float | None:
     return Metrics(confusion).pixel_accuracy if confusion.any() else None
 
 
-def _tree_coverage(result: Parse, truth: Mask) -> float:
+def tree_coverage(result: Parse, truth: Mask) -> float:
     count = len(result.scores)
     adjacency = np.zeros((count, count), bool)
     adjacency[tuple(result.regions.ravel()[pixels] for pixels in borders(result.regions))] = True

@@ -1,0 +1,1 @@
+"""Experiments that give the figures in the docs."""
