@@ -54,7 +54,7 @@ def chunk_size(item_bytes: int) -> int:
 def compiled(
     function: Callable, static: tuple[str, ...] = (), donate: tuple[str, ...] = (), brief: bool = False
 ) -> Callable:
-    """`jit` with the CPU's widest vectors or, if the work is too `brief` to repay it, with no optimisation of the code."""
+    """`jit` with the CPU's widest vectors or, if the work is too `brief` to repay it, with unoptimised code."""
     options = {"xla_backend_optimization_level": 0} if brief else {"xla_cpu_prefer_vector_width": 512}
     on_cpu = jax.default_backend() == "cpu"
     return jax.jit(

@@ -89,7 +89,7 @@ def draw(key: Key, particles: Int[Array, " P"], like: PyTree) -> tuple[PyTree, P
 
 
 def init(key: Key, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
-    """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first right on it."""
+    """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first on it."""
     spread = jax.tree.map(jnp.float32, jax.tree.broadcast(spread, centre))
     place, push = draw(key, jnp.arange(particles), centre)
     position = jax.tree.map(lambda c, s, u: (c + s * (2 * u - 1)).at[0].set(c), centre, spread, place)

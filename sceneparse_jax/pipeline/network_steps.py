@@ -30,7 +30,7 @@ class Seen(NamedTuple):
 
 
 def see(params: Params, graphs: Graph, mesh: Mesh | None = None) -> Seen:
-    logits, coverage = optim.map_devices(rnn.observe, params, graphs, _at_once(params, graphs), mesh)
+    logits, coverage = optim.map_devices(rnn.observe, params, graphs, at_once(params, graphs), mesh)
     return Seen(jnp.asarray(graphs.prior), logits - graphs.prior, jnp.asarray(graphs.counts), coverage)
 
 
@@ -69,16 +69,15 @@ def descend(
     def loss(params: Params) -> Array:
         # L-BFGS takes every image at once: parsing each twice keeps its memory at one chunk's.
         each = jax.checkpoint(risk) if schedule.method == "lbfgs" else risk
-        risks = optim.map_devices(each, (params, objective), graphs, _at_once(params, graphs, 2), mesh)
-        return rnn.total(risks, params, objective)
+        losses = optim.map_devices(each, (params, objective), graphs, at_once(params, graphs, 2), mesh)
+        return rnn.total(losses, params, objective)
 
     return gradient.step(descent, loss, schedule.optimiser())
 
 
-def fitness(params: Params, graphs: Graph, objective: Objective) -> Float[Array, ""]:
-    """The paper's fitness of one particle: the regularised risk of its greedy trees."""
-    risks = optim.map_chunks(lambda g: rnn.margin_risk(params, g, objective), graphs, _at_once(params, graphs, 2))
-    return rnn.total(risks, params, objective)
+def risks(params: Params, graphs: Graph, objective: Objective) -> rnn.Risk:
+    """The paper's risk of each image, which its swarm minimises."""
+    return optim.map_chunks(lambda g: rnn.margin_risk(params, g, objective), graphs, at_once(params, graphs, 2))
 
 
 class Mode(NamedTuple):
@@ -120,7 +119,7 @@ MODES = {
     "weights": Mode(
         _weights_start,
         lambda params, position: position,
-        lambda params, position, graphs, objective: fitness(position, graphs, objective),
+        lambda params, position, graphs, objective: rnn.total(risks(position, graphs, objective), position, objective),
     ),
 }
 
@@ -141,11 +140,11 @@ def fly(
     def score(position: PyTree) -> Array:
         return MODES[mode].fitness(params, position, batch, objective)
 
-    chunk = _at_once(params, batch, 2 * len(batch.counts))
+    chunk = at_once(params, batch, 2 * len(batch.counts))
     return swarm.step(key, state, score, settings, rescore=rescore, chunk=chunk, mesh=mesh)
 
 
-def _at_once(params: Params, batch: Graph | Seen, trees_each: int = 1) -> int:
+def at_once(params: Params, batch: Graph | Seen, trees_each: int = 1) -> int:
     """How many items of `trees_each` trees to work on at once."""
     regions, classes = batch.counts.shape[1:]
     return optim.chunk_size(trees_each * rnn.footprint(regions, len(params.score), classes))

@@ -1,0 +1,82 @@
+"""The number of devices is fixed when JAX starts, so these checks run in a process of their own: this file."""
+
+import functools
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from sceneparse_jax import optim
+from sceneparse_jax.optim import devices, swarm
+
+PARTICLES, DIMENSIONS = 13, 50
+
+
+def python(*arguments, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name not in ("XLA_FLAGS", "JAX_NUM_CPU_DEVICES")}
+    environment = inherited | {"JAX_PLATFORMS": "cpu"} | variables
+    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_one_two_and_eight_devices_agree():
+    assert python(__file__, JAX_NUM_CPU_DEVICES="8") == "8 × cpu"
+
+
+def test_each_core_becomes_a_device_and_a_late_call_is_harmless():
+    code = "import os; os.sched_getaffinity = lambda _: range(3); from sceneparse_jax.optim import *; "
+    code += "use_all_cores(); print(describe_devices())"
+    assert python("-c", code) == "3 × cpu"
+    before = optim.describe_devices()
+    optim.use_all_cores()
+    assert optim.describe_devices() == before
+
+
+def row_of(count):
+    return Mesh(np.array(jax.devices()[:count]), (devices.AXIS,))
+
+
+def step(key, state, mesh):
+    return swarm.step(key, state, lambda x: jnp.abs(x - 0.3).sum(), swarm.Settings(9), rescore=False, mesh=mesh)[0]
+
+
+def check_swarm():
+    compiled = optim.compiled(step, ("mesh",), brief=True)
+    first = jax.jit(swarm.init, static_argnums=3)(jax.random.key(0), np.zeros(DIMENSIONS, np.float32), 1.0, PARTICLES)
+
+    def fly(counts):
+        state = first
+        for index, count in enumerate(counts):
+            state = compiled(jax.random.key(index), swarm.distribute(state, PARTICLES, row_of(count)), row_of(count))
+        return np.vstack([np.asarray(state.position)[:PARTICLES], state.leader])
+
+    for counts in ([2] * 9, [8] * 9, [8, 2, 1] * 3):
+        np.testing.assert_allclose(fly(counts), fly([1] * 9), atol=1e-5)
+
+    program = compiled.lower(jax.random.key(0), swarm.distribute(first, PARTICLES, row_of(8)), row_of(8)).compile()
+    crossing = re.findall(r"= (.+?)(?:\{[\d,]*\})? (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", program.as_text())
+    assert sorted(crossing) == [("f32[16,2]", "all-gather"), (f"f32[{DIMENSIONS}]", "all-reduce")], crossing
+
+
+def check_gradient():
+    items = np.arange(11, dtype=np.float32)
+
+    def loss(weight, mesh):
+        return optim.map_devices(lambda weight, item: (weight * item) ** 2, weight, items, 4, mesh).mean()
+
+    for count in (1, 2, 8):
+        found = jax.jit(jax.grad(functools.partial(loss, mesh=row_of(count))))(3.0)
+        np.testing.assert_allclose(found, 6 * np.mean(items**2), rtol=1e-6)
+
+
+if __name__ == "__main__":
+    optim.use_all_cores()  # must yield to the count in the environment
+    check_swarm()
+    check_gradient()
+    print(optim.describe_devices())
