@@ -4,26 +4,28 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Key
 
-from sceneparse_jax.crf.components import connected, gain_of_class, linkage
-from sceneparse_jax.crf.problem import RELATIONS_PER_WORD, Problem, matmul, obeys
+from sceneparse_jax.crf.components import admits_class, connected, gain_of_class, lay_out
+from sceneparse_jax.crf.problem import RELATIONS_PER_WORD, Problem, matmul
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.starts import repair
 
 
 def swendsen_wang(key: Key[Array, ""], problem: Problem, settings: Settings) -> Int[Array, " N"]:
     """B1: one Metropolis chain that gives the paper's sets a random class. Returns the best state that it visits."""
-    levels = linkage(problem)
+    layout = lay_out(problem)
     classes = jnp.cumsum((problem.unary > -jnp.inf).any(axis=0, where=problem.real[:, None]))
 
     def step(carry: tuple[Array, Array, Array], draws: Array) -> tuple[tuple[Array, Array, Array], None]:
         labels, best, behind = carry
         seed = (draws[0] * problem.real.sum()).astype(jnp.int32)[None]
         old, new = labels[seed], (classes > draws[1] * classes[-1]).argmax().astype(jnp.int32)[None]
-        chosen = connected(problem, seed, (labels == old) & (levels[seed] >= draws[2]))
+        chosen = connected(layout, seed, (labels == old) & (layout.levels[seed] >= draws[2]))
         gain = gain_of_class(problem, labels[None], chosen, old, new)[0]
         child = jnp.where(chosen[0], new, labels)
         likely = gain > settings.temperature * jnp.log(draws[3])
-        accepted = jax.lax.cond(likely, lambda: obeys(problem, child), lambda: jnp.bool_(False))
+        accepted = jax.lax.cond(
+            likely, lambda: admits_class(problem, child, chosen[0], new[0]), lambda: jnp.bool_(False)
+        )
         labels, behind = jnp.where(accepted, child, labels), jnp.where(accepted, behind - gain, behind)
         return (labels, jnp.where(behind < 0, labels, best), jnp.maximum(behind, 0)), None
 

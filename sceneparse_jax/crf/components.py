@@ -3,11 +3,36 @@
 L sets are handled at once.
 """
 
+import functools
+import operator
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from sceneparse_jax.crf.problem import Problem, matmul
+from sceneparse_jax.crf.problem import Problem, clash, matmul
+from sceneparse_jax.crf.state import row
+
+BLOCK = 8  # neighbours of each region that one step of spreading visits
+
+
+class Layout(NamedTuple):
+    """What is worked out once per problem."""
+
+    levels: Float[Array, "N N"]  # from `linkage`
+    neighbours: Int[Array, "D BLOCK N"]  # each region's, followed by copies of itself
+    blocks: Int[Array, ""]  # how many of the D hold a neighbour
+
+
+def lay_out(problem: Problem) -> Layout:
+    size = len(problem.real)
+    regions, places = jnp.arange(size, dtype=jnp.int32), -(-size // BLOCK) * BLOCK
+    rank = jnp.where(problem.adjacency, problem.adjacency.cumsum(axis=0) - 1, places)
+    neighbours = jnp.tile(regions, (places, 1)).at[rank, regions].set(regions[:, None], mode="drop")
+    blocks = jnp.maximum(-(-problem.adjacency.sum(axis=0).max() // BLOCK), 1).astype(jnp.int32)
+    return Layout(linkage(problem), neighbours.reshape(-1, BLOCK, size), blocks)
 
 
 def linkage(problem: Problem) -> Float[Array, "N N"]:
@@ -35,27 +60,37 @@ def linkage(problem: Problem) -> Float[Array, "N N"]:
     return jnp.maximum(levels, levels.T)
 
 
-def connected(problem: Problem, seeds: Int[Array, " L"], within: Bool[Array, "L N"]) -> Bool[Array, "L N"]:
+def connected(layout: Layout, seeds: Int[Array, " L"], within: Bool[Array, "L N"]) -> Bool[Array, "L N"]:
     """The regions that each seed reaches through adjacent regions of its row of `within`."""
     lanes, size = within.shape
     words = -(-lanes // 32)
-    bits = jnp.uint32(1) << jnp.arange(32, dtype=jnp.uint32)[:, None]
-    links = jnp.where(problem.adjacency, ~jnp.uint32(0), 0)
+    # Each set is one bit of a word, so that one OR spreads 32 of them. A product packs 16 bits exactly.
+    lane = np.arange(lanes)
+    weights = ((lane // 16 == np.arange(2 * words)[:, None]) * 2.0 ** (lane % 16)).astype(np.float32)
 
-    # Each set is one bit of a word, so that one OR spreads 32 of them.
     def packed(sets: Array) -> Array:
-        sets = jnp.pad(sets, ((0, 32 * words - lanes), (0, 0))).reshape(words, 32, size)
-        return jnp.where(sets, bits, 0).sum(axis=1, dtype=jnp.uint32)
+        halves = matmul(weights, sets.astype(jnp.float32)).astype(jnp.uint32)
+        return (halves[::2] | halves[1::2] << 16).T
 
-    def widen(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        sets, _ = carry
-        wider = sets | jnp.bitwise_or.reduce(sets[:, None, :] & links, axis=2) & allowed
-        return wider, (wider != sets).any()
+    def widen(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        sets, block, quiet = carry
+        around = [
+            sets.at[some].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            for some in row(layout.neighbours, block)
+        ]
+        wider = sets | functools.reduce(operator.or_, around) & allowed
+        return wider, (block + 1) % layout.blocks, jnp.where((wider != sets).any(), 0, quiet + 1)
 
     allowed = packed(within)
-    first = packed(seeds[:, None] == jnp.arange(size))
-    sets, _ = jax.lax.while_loop(lambda carry: carry[1], widen, (first, jnp.bool_(True)))
-    return (sets[:, None] & bits != 0).reshape(-1, size)[:lanes]
+    carry = (packed(seeds[:, None] == jnp.arange(size)), jnp.int32(0), jnp.int32(0))
+    sets, *_ = jax.lax.while_loop(lambda carry: carry[2] < layout.blocks, widen, carry)
+    return (sets.T[:, None] >> jnp.arange(32, dtype=jnp.uint32)[:, None] & 1 != 0).reshape(-1, size)[:lanes]
+
+
+def admits_class(problem: Problem, labels: Int[Array, " N"], chosen: Bool[Array, " N"], new: Array) -> Bool[Array, ""]:
+    """Whether `labels`, in which a set has just taken class `new`, keeps the rules between that set and all regions."""
+    holding = jnp.bitwise_or.reduce(jnp.where(chosen, problem.relations, 0), axis=2)
+    return ~clash(holding, problem.forbidden[:, labels, new]).any()
 
 
 def gain_of_class(

@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from sceneparse_jax.crf.components import connected, gain_of_class, linkage
+from sceneparse_jax.crf.components import Layout, admits_class, connected, gain_of_class, lay_out
 from sceneparse_jax.crf.problem import Problem, evaluate, matmul, obeys
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.starts import likeliest_labellings, random_labellings, repair
 
+DEPTHS = 32  # rounds of random numbers, drawn once; each start shifts them all by numbers of its own
 SAME = 1e-6  # scores closer than this share of their size are taken for one state
 
 
@@ -16,31 +17,32 @@ def paper_search(
     key: Key[Array, ""], problem: Problem, settings: Settings, likeliest: bool = False
 ) -> Int[Array, " N"]:
     """The best outcome of a search from each start. With `likeliest`, this is baseline B4."""
-    start_key, search_key = jax.random.split(key)
+    start_key, draw_key, shift_key = jax.random.split(key, 3)
+    draws = jax.random.uniform(draw_key, (DEPTHS, 3, settings.width, 2 * settings.width), jnp.float32)
     if settings.random_starts:
         starts = random_labellings(start_key, problem, settings.starts)
     else:
         starts = likeliest_labellings(problem.likelihood, settings.starts).at[0].set(problem.start)
-    problem, levels = problem._replace(offset=jnp.float32(0)), linkage(problem)
+    problem, layout = problem._replace(offset=jnp.float32(0)), lay_out(problem)
 
     def run(arguments: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, start = arguments
-        return descend(key, problem, levels, repair(problem, start), settings, likeliest)
+        shift, start = arguments
+        return descend((draws + shift) % 1, problem, layout, repair(problem, start), settings, likeliest)
 
-    labels, scores = jax.lax.map(run, (jax.random.split(search_key, settings.starts), starts))
+    shifts = jax.random.uniform(shift_key, (settings.starts, 3, 1, 1), jnp.float32)
+    labels, scores = jax.lax.map(run, (shifts, starts))
     return labels[scores.argmax()]
 
 
 def descend(
-    key: Key[Array, ""], problem: Problem, levels: Array, start: Int[Array, " N"], settings: Settings, likeliest: bool
+    draws: Array, problem: Problem, layout: Layout, start: Int[Array, " N"], settings: Settings, likeliest: bool
 ) -> tuple[Int[Array, " N"], Float[Array, ""]]:
     """One search tree. Returns its best leaf and that leaf's score, which is -inf if the start breaks a rule."""
     width = settings.width
 
     def deepen(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         labels, scores, depth, idle = carry
-        draws = jax.random.uniform(jax.random.fold_in(key, depth), (3, width, 2 * width), jnp.float32)
-        sets, targets, gains = successors(problem, levels, labels, draws, likeliest)
+        sets, targets, gains = successors(problem, layout, labels, draws[depth % DEPTHS], likeliest)
         parents = jnp.repeat(scores, 2 * width)
         totals = jnp.where(gains > SAME * jnp.abs(parents), parents + gains, -jnp.inf)
         new_labels, new_scores = _select(problem, labels, scores, sets, targets, totals)
@@ -55,7 +57,7 @@ def descend(
 
 
 def successors(
-    problem: Problem, levels: Array, labels: Int[Array, "B N"], draws: Float[Array, "3 B S"], likeliest: bool
+    problem: Problem, layout: Layout, labels: Int[Array, "B N"], draws: Float[Array, "3 B S"], likeliest: bool
 ) -> tuple[Bool[Array, "B*S N"], Int[Array, "B*S #N"], Float[Array, " B*S"]]:
     """Draws S moves of each parent: their sets, the classes that those take, and their gains.
 
@@ -70,8 +72,8 @@ def successors(
     alike = parents == old[:, None]
     across = problem.adjacency[seeds] & ~alike
     neighbours = _draw(across, draws[1].ravel())
-    thresholds = draws[2].ravel() * levels[seeds, neighbours]
-    sets = connected(problem, seeds, alike & (levels[seeds] >= thresholds[:, None]))
+    thresholds = draws[2].ravel() * layout.levels[seeds, neighbours]
+    sets = connected(layout, seeds, alike & (layout.levels[seeds] >= thresholds[:, None]))
     if likeliest:
         best = jnp.where(problem.unary > -jnp.inf, problem.likelihood, -jnp.inf).argmax(axis=1).astype(jnp.int32)
         by_parent = sets.reshape(*draws.shape[1:], -1).astype(jnp.float32)
@@ -123,7 +125,12 @@ def _select(
         total = totals[best]
         child = jnp.where(sets[best], targets[best], labels[best // per_parent])
         fresh = (kept != child).any(axis=1).all()
-        taken = (jnp.arange(len(kept)) == kept_scores.argmin()) & fresh & obeys(problem, child)
+        lawful = (
+            admits_class(problem, child, sets[best], targets[best, 0])
+            if targets.shape[1] == 1
+            else obeys(problem, child)
+        )
+        taken = (jnp.arange(len(kept)) == kept_scores.argmin()) & fresh & lawful
         totals = jnp.where(totals >= total - SAME * jnp.abs(total), -jnp.inf, totals)
         return jnp.where(taken[:, None], child, kept), jnp.where(taken, total, kept_scores), totals
 

@@ -130,8 +130,7 @@ def clash(relations: UInt32[Array, "W ..."], forbidden: UInt32[Array, "W ..."]) 
 
 def obeys(problem: Problem, labels: Int[Array, " N"]) -> Bool[Array, ""]:
     """Whether no pair of regions breaks a rule."""
-    against = jnp.where(clash(problem.relations, problem.forbidden[:, :, labels][:, labels]), 1.0, 0.0)
-    return against.max() == 0
+    return ~clash(problem.relations, problem.forbidden[:, labels][:, :, labels]).any()
 
 
 def evaluate(problem: Problem, labels: Int[Array, " N"]) -> Solution:
@@ -141,10 +140,6 @@ def evaluate(problem: Problem, labels: Int[Array, " N"]) -> Solution:
     return Solution(
         labels, problem.offset + unary.sum() + pairs.sum() / 2, obeys(problem, labels) & jnp.isfinite(unary).all()
     )
-
-
-def without_rules(problem: Problem) -> Problem:
-    return problem._replace(forbidden=jnp.zeros_like(problem.forbidden))
 
 
 def one_class(problem: Problem) -> tuple[Int[Array, " N"], Float[Array, ""]]:

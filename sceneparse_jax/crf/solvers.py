@@ -15,7 +15,7 @@ from sceneparse_jax.crf.baselines import relaxed, swendsen_wang
 from sceneparse_jax.crf.beam import beam_search
 from sceneparse_jax.crf.inputs import Inputs, checked
 from sceneparse_jax.crf.paper import paper_search
-from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack, padded_shape, without_rules
+from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack, padded_shape
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.errors import InputError
 
@@ -25,7 +25,6 @@ _SOLVERS: dict[str, Callable[[Array, Problem, Settings], Array]] = {
     "beam": beam_search,
     "paper": paper_search,
     "swendsen_wang": swendsen_wang,
-    "unconstrained": lambda key, problem, settings: paper_search(key, without_rules(problem), settings),
     "relaxed": lambda key, problem, settings: relaxed(problem, settings),
     "logistic": functools.partial(paper_search, likeliest=True),
 }
@@ -39,11 +38,18 @@ class Result(NamedTuple):
     feasible: bool
 
 
-@functools.partial(jax.jit, static_argnames="settings")
 def search(key: Key[Array, ""], problem: Problem, settings: Settings | None = None) -> Solution:
     """Runs `settings.solver` on a problem from `make_problem`. Pure, so it works under `jit` and `vmap`."""
     settings = settings or Settings()
-    return evaluate(problem, _SOLVERS[settings.solver](key, problem, settings))
+    if settings.solver == "unconstrained":  # the paper's own compiled search, on another problem
+        return _search(key, problem, 0 * problem.forbidden, dataclasses.replace(settings, solver="paper"))
+    return _search(key, problem, problem.forbidden, settings)
+
+
+@functools.partial(jax.jit, static_argnames="settings")
+def _search(key: Key[Array, ""], problem: Problem, forbidden: Array, settings: Settings) -> Solution:
+    """Solves under `forbidden`, and judges the outcome by the problem's own rules."""
+    return evaluate(problem, _SOLVERS[settings.solver](key, problem._replace(forbidden=forbidden), settings))
 
 
 def solve(
