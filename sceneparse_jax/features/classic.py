@@ -19,8 +19,10 @@ HISTOGRAMS = ((0.06, 0.94, 8), (-0.25, 0.25, 6), (-0.25, 0.35, 6))  # first cent
 def region_features(
     image: Image, regions: Regions, geometry: Geometry, scores: Float[np.ndarray, "n K"]
 ) -> Float[np.ndarray, "n 103+2K"]:
-    """`scores` are the regions' mean class probabilities. docs/features.md lists the columns."""
-    means = _means(np.asarray(_planes(fit_to_grid(image, grid_shape(image.shape, CANVAS_CELLS), CANVAS_CELL))), regions)
+    """`scores` are the regions' mean class probabilities. docs/method.md lists the columns."""
+    means = plane_means(
+        np.asarray(_planes(fit_to_grid(image, grid_shape(image.shape, CANVAS_CELLS), CANVAS_CELL))), regions
+    )
     colour = means[:, :3]
     spread = np.sqrt(np.maximum(means[:, 3:6] - colour**2, 0))
 
@@ -50,7 +52,7 @@ def _planes(image: UInt8[Array, "H W 3"]) -> Float[Array, "H/2 W/2 72"]:
     return jnp.moveaxis(jnp.concatenate([halved[:9], *histograms, smooth, jnp.abs(smooth[9:]), halved[9:]]), 0, -1)
 
 
-def _means(planes: Float[np.ndarray, "h w C"], regions: Regions) -> Float[np.ndarray, "n C"]:
+def plane_means(planes: Float[np.ndarray, "h w C"], regions: Regions) -> Float[np.ndarray, "n C"]:
     """Means over regions of planes of another size. Each pixel reads the value under it, so no region is lost."""
     size = planes.shape[0] * planes.shape[1]
     under = resize_nearest(np.arange(size).reshape(planes.shape[:2]), regions.shape).ravel()

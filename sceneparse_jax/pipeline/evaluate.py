@@ -15,6 +15,7 @@ from sceneparse_jax import files, rnn
 from sceneparse_jax.buckets import pad_to
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.pipeline.beam import BeamModel
 from sceneparse_jax.pipeline.inputs import find_predictions
 from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
 from sceneparse_jax.pipeline.model import Model
@@ -57,7 +58,7 @@ class _Scored(NamedTuple):
     card: Card
 
 
-def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
+def evaluate(model: Model | BeamModel, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
     """Scores a model on the test split, or else the validation split, or else all of the data.
 
     Classes are matched by name. Unknown pixels count in no figure. `rules` hold beside the model's own.

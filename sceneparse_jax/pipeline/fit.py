@@ -10,11 +10,12 @@ from ml_collections import ConfigDict
 from sceneparse_jax import optim
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.pipeline import store
+from sceneparse_jax.pipeline.beam import BeamModel, fit_beam
 from sceneparse_jax.pipeline.decide import HeldOut, tune
 from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.network import train_network
 from sceneparse_jax.pipeline.parse import read_graph
-from sceneparse_jax.pipeline.prepare import Prepared, plan, prepare
+from sceneparse_jax.pipeline.prepare import Plan, Prepared, plan, prepare
 from sceneparse_jax.pipeline.run import Run, claim, locked, training
 from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
 from sceneparse_jax.pipeline.settings import flatten, resolve
@@ -27,7 +28,7 @@ def fit(
     *,
     rules: RuleSource = None,
     workdir: str | os.PathLike[str] | None = None,
-) -> Model:
+) -> Model | BeamModel:
     """Trains a model on every example outside the test split. The same seed gives the same model.
 
     Args:
@@ -39,8 +40,7 @@ def fit(
     optim.use_all_cores()
     config, held = resolve(config or {}), as_rules(rules, data.classes.names)
     if workdir is None:
-        run = Run()
-        return complete(prepare(plan(data, config), config, run), config, held, run)
+        return _train(plan(data, config), config, held, Run())
 
     workdir = Path(workdir)
     with locked(workdir):
@@ -48,8 +48,14 @@ def fit(
         claim(workdir, {"data": planned.fingerprint, "rules": held, **dict(flatten(config))})
         if not (workdir / store.DESCRIPTION).exists():
             with training(workdir) as run:
-                store.save(complete(prepare(planned, config, run), config, held, run), workdir)
+                store.save(_train(planned, config, held, run), workdir)
         return store.load(workdir)
+
+
+def _train(planned: Plan, config: ConfigDict, rules: tuple[Rule, ...], run: Run) -> Model | BeamModel:
+    if config.model == "beam":
+        return fit_beam(planned, config, rules)
+    return complete(prepare(planned, config, run), config, rules, run)
 
 
 def complete(prepared: Prepared, config: ConfigDict, rules: tuple[Rule, ...], run: Run) -> Model:

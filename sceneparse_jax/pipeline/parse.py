@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Image, as_image
+from sceneparse_jax.pipeline.beam import BeamModel, parse_beam
 from sceneparse_jax.pipeline.decide import decide
 from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.scene import Scene, make_scene
@@ -26,13 +27,15 @@ class Reading(NamedTuple):
     summary: Float[np.ndarray, " H"]  # the mean of all node vectors
 
 
-def parse(model: Model, image: Any, *, rules: RuleSource = None) -> Parse:
+def parse(model: Model | BeamModel, image: Any, *, rules: RuleSource = None) -> Parse:
     """Labels an image: an array, a Pillow image or a path. `rules` hold beside the model's own.
 
     The result has `.labels` and `.regions` at the image's size, `.scores` per region, `.tree` and `.scene`.
     """
     image, names = as_image(image), model.classes.names
     held = as_rules([*model.rules, *as_rules(rules, names)], names)
+    if isinstance(model, BeamModel):
+        return parse_beam(model, image, held)
     return parse_scene(model, image, cut_scene(model, image), held)
 
 

@@ -14,6 +14,7 @@ from sceneparse_jax.limits import MAX_REGIONS
 from sceneparse_jax.pipeline import encoder, network_settings, scorer
 
 CHOICES = {
+    "model": ("network", "beam"),
     "features.kind": encoder.KINDS,
     "scorer.kind": tuple(scorer.KINDS),
     "regions.method": ("scores", *regions.METHODS),
@@ -29,6 +30,8 @@ RANGES = {  # any other number may be 0 or more
     "scorer.min_steps": (1, math.inf),
     "scorer.rounds": (1, math.inf),
     "regions.count": (1, MAX_REGIONS),
+    "beam.width": (1, 100),
+    "beam.starts": (1, 10_000),
 }
 MIN_TILE = 32
 
@@ -38,6 +41,7 @@ def defaults() -> ConfigDict:
     config = ConfigDict(
         {
             "seed": 0,
+            "model": "network",
             "validation_fraction": 0.15,
             "image": {"max_pixels": 640 * 480, "tile": 0},
             "features": {"kind": "dinov2", "backbone": "facebook/dinov2-small", "cells": 0},
@@ -54,6 +58,7 @@ def defaults() -> ConfigDict:
             "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
             "search": {"tune": True, "learn_rules": True, "subtrees": True},
             **network_settings.default_settings(),
+            "beam": {"width": 10, "starts": 50, "color": 0.1, "location": 0.5, "pairwise": 10.0},
         }
     )
     return config.lock()
@@ -63,6 +68,7 @@ def quicken(config: ConfigDict) -> None:
     """Cuts every budget, for demos and smoke tests."""
     config.scorer.update(samples=20_000, folds=2, hidden=64, min_steps=150, rounds=8)
     config.regions.count = 48
+    config.beam.update(width=min(config.beam.width, 2), starts=min(config.beam.starts, 3))
     config.gradient.steps = min(config.gradient.steps, 40)
     config.pso.update(particles=min(config.pso.particles, 8), iterations=min(config.pso.iterations, 6))
 
@@ -86,6 +92,8 @@ def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
             raise InputError(f"{name} is not a setting. Did you mean {hint}?")
         config.update_from_flattened_dict({name: _checked(name, _converted(name, value, type(known[name])))})
     network_settings.check_settings(config)
+    if config.model == "beam" and (config.regions.method == "scores" or config.image.tile):
+        raise InputError(f"The beam model needs image.tile=0, and regions.method one of: {', '.join(regions.METHODS)}.")
     if 0 < config.image.tile < MIN_TILE:
         raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")
     return config

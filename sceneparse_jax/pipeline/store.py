@@ -14,7 +14,9 @@ import safetensors.numpy
 from sceneparse_jax import files, rnn
 from sceneparse_jax.data import Classes
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.features import boost, unaries
 from sceneparse_jax.pipeline import scorer
+from sceneparse_jax.pipeline.beam import BeamModel
 from sceneparse_jax.pipeline.decide import Smoothing
 from sceneparse_jax.pipeline.encoder import Encoder
 from sceneparse_jax.pipeline.model import Model
@@ -28,20 +30,15 @@ DESCRIPTION, ARRAYS, RULES = "model.json", "model.safetensors", "model_rules.tom
 SHIPPED = Path(__file__).parents[1] / "models"
 
 
-def save(model: Model, folder: str | os.PathLike[str]) -> None:
+def save(model: Model | BeamModel, folder: str | os.PathLike[str]) -> None:
     """Writes a model into a folder. One that holds a different model is refused."""
     folder = Path(folder)
-    parts = {
-        "scorer": model.scorer,
-        "standard": model.standard,
-        "network": model.network,
-        "scene": model.scene_classifier,
-    }
+    parts, own = _contents(model)
     arrays = safetensors.numpy.save(
         {
             f"{part}.{field}": np.asarray(value, order="C")
             for part, record in parts.items()
-            for field, value in record._asdict().items()
+            for field, value in record.items()
             if field != "names"
         }
     )
@@ -50,9 +47,7 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
         "arrays_sha256": hashlib.sha256(arrays).hexdigest(),
         "config": model.config.to_dict(),
         "classes": dataclasses.asdict(model.classes),
-        "encoder": model.encoder._asdict(),
-        "scenes": model.scene_classifier.names,
-        "smoothing": model.smoothing._asdict(),
+        **own,
         "evidence": [{"rule": rule, **evidence._asdict()} for rule, evidence in model.evidence.items()],
         "figures": model.figures,
     }
@@ -66,7 +61,25 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
     files.write_json(folder / DESCRIPTION, description | {"checksum": checksum})  # last: it marks the model as whole
 
 
-def load(folder: str | os.PathLike[str]) -> Model:
+def _contents(model: Model | BeamModel) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """What differs between the two kinds of model: the arrays of each part, and entries for the description."""
+    if isinstance(model, BeamModel):
+        constraints = {"never_seen": model.never_seen}
+        return {"forest": model.forest._asdict(), "tables": model.tables._asdict(), "constraints": constraints}, {}
+    parts = {
+        "scorer": model.scorer._asdict(),
+        "standard": model.standard._asdict(),
+        "network": model.network._asdict(),
+        "scene": model.scene_classifier._asdict(),
+    }
+    return parts, {
+        "encoder": model.encoder._asdict(),
+        "scenes": model.scene_classifier.names,
+        "smoothing": model.smoothing._asdict(),
+    }
+
+
+def load(folder: str | os.PathLike[str]) -> Model | BeamModel:
     """Reads the model in a run folder, with the rules that its model_rules.toml now holds."""
     folder = Path(folder)
     description = _read_description(folder)
@@ -80,6 +93,10 @@ def load(folder: str | os.PathLike[str]) -> Model:
 
     config, table = resolve(description["config"]), description["classes"]
     classes = Classes(tuple(table["names"]), tuple(table["ids"]), tuple(map(tuple, table["colors"])))
+    rules = as_rules(folder / RULES, classes.names)
+    if config.model == "beam":
+        forest, tables = jax.device_put(boost.Forest(**part("forest"))), unaries.Tables(**part("tables"))
+        return BeamModel(config, classes, forest, tables, part("constraints")["never_seen"], rules)
     return Model(
         config=config,
         classes=classes,
@@ -89,13 +106,13 @@ def load(folder: str | os.PathLike[str]) -> Model:
         network=rnn.Params(**part("network")),
         scene_classifier=SceneClassifier(tuple(description["scenes"]), **part("scene")),
         smoothing=Smoothing(**description["smoothing"] | {"bias": tuple(description["smoothing"]["bias"])}),
-        rules=as_rules(folder / RULES, classes.names),
+        rules=rules,
         evidence={Rule(*entry.pop("rule")): Evidence(**entry) for entry in description["evidence"]},
         figures=description["figures"],
     )
 
 
-def load_shipped(name: str = "default") -> Model:
+def load_shipped(name: str = "default") -> Model | BeamModel:
     """A model for outdoor scenes that comes with the package: "default", or "classic", which downloads nothing."""
     shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{DESCRIPTION}"))
     if name not in shipped:

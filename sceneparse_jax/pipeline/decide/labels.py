@@ -77,7 +77,7 @@ def decide(
     """The label of each region, and why those that left their likeliest class did."""
     scored = Scored(image, regions, scores, groups)
     labels = label(scored, classes, rules, settings)
-    return labels, _explain(scored, labels, classes, rules)
+    return labels, explain(scored, labels, classes, rules)
 
 
 def label(scored: Scored, classes: Classes, rules: Sequence[Rule], settings: Smoothing) -> Int[np.ndarray, " n"]:
@@ -99,7 +99,7 @@ def label(scored: Scored, classes: Classes, rules: Sequence[Rule], settings: Smo
     return np.asarray(solution.labels, np.int32)
 
 
-def _explain(
+def explain(
     scored: Scored, labels: Int[np.ndarray, " n"], classes: Classes, rules: Sequence[Rule]
 ) -> tuple[Change, ...]:
     """A change is put down to the first rule that would break if that region alone went back."""
