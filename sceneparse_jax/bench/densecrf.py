@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,7 +22,7 @@ class Weights(NamedTuple):
     iterations: int = 5
 
 
-_CHOICES = {
+_CHOICES: dict[str, tuple[Any, ...]] = {
     "bilateral": (1.0, 2.0, 4.0, 10.0),
     "reach": (10.0, 20.0, 40.0, 80.0),
     "color": (5.0, 13.0, 25.0),
@@ -37,7 +37,8 @@ def installed() -> bool:
 def enlarge(log_probs: Float[np.ndarray, "h w K"], shape: tuple[int, ...]) -> Float[np.ndarray, "K H W"]:
     """Bilinear, as a network's own last layer would do it."""
     planes = np.moveaxis(log_probs, -1, 0).astype(np.float32)
-    return np.stack([Pillow.fromarray(p).resize((shape[1], shape[0]), Pillow.Resampling.BILINEAR) for p in planes])
+    size = (shape[1], shape[0])
+    return np.stack([np.asarray(Pillow.fromarray(plane).resize(size, Pillow.Resampling.BILINEAR)) for plane in planes])
 
 
 def dense_crf(
@@ -58,11 +59,11 @@ def dense_crf(
 
 
 def tune_weights(examples: Sequence[tuple[Image, Float[np.ndarray, "h w K"], Mask]]) -> Weights:
-    """One round of coordinate search for pixel accuracy: 11 passes over the examples."""
+    """One round of coordinate search for pixel accuracy: a dozen passes over the examples."""
     correct: dict[Weights, int] = {}
     best = Weights(bilateral=4.0, reach=40.0)
     for name, values in _CHOICES.items():
-        for weights in (Weights(**best._asdict() | {name: value}) for value in values):
+        for weights in (best._replace(**{name: value}) for value in values):
             if weights not in correct:
                 correct[weights] = sum(int((dense_crf(im, lp, weights) == mask).sum()) for im, lp, mask in examples)
         best = max(correct, key=correct.__getitem__)

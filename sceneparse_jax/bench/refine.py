@@ -39,7 +39,8 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
         "pydensecrf2, its example's weights": densecrf.dense_crf,
         "pydensecrf2, milder weights": functools.partial(densecrf.dense_crf, weights=_MILD),
     }
-    for quality, cells in {"weak": _color_cells, "strong": functools.partial(describe, encoder)}.items():
+    features: dict[str, Callable] = {"weak": _color_cells, "strong": functools.partial(describe, encoder)}
+    for quality, cells in features.items():
         scorer = _fit(cells, train, k)
         cases = [(image, scorer(image), mask) for image, mask in held_out]
         for name, label in contenders.items():

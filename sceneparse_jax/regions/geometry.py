@@ -22,11 +22,11 @@ def describe(regions: Regions) -> Geometry:
     flat = regions.ravel().astype(np.intp)
     area = np.bincount(flat)
     n = len(area)
-    centroid = np.stack([np.bincount(flat, axis.ravel()) for axis in np.indices(regions.shape, float)], axis=1)
+    sums = np.stack([np.bincount(flat, axis.ravel()) for axis in np.indices(regions.shape, float)], axis=1)
     a, b = (flat[pixels] for pixels in borders(regions))
     boundary = np.bincount(a * n + b, minlength=n * n).reshape(n, n).astype(np.float32)
     boundary = boundary + boundary.T
-    centroid /= np.maximum(area, 1)[:, None]
+    centroid = sums / np.maximum(area, 1)[:, None]
     return Geometry(area.astype(np.float32), centroid.astype(np.float32), boundary, boundary > 0)
 
 

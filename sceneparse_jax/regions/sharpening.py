@@ -61,16 +61,20 @@ def sharpen(
     kept, rest = _plausible(gaps)
     height, width = image.shape[:2]
     unary, settings = _adapt(gaps[kept], height * width, settings or Sharpening())
-    sharp = np.asarray(_infer(_pyramid(image, unary), settings))[:, :height, :width]
+    levels = _pyramid(image, unary)
+    odds = np.asarray(_infer(levels, settings))[:, :height, :width]
     if len(rest):
-        # The other classes keep their order, for a rule may rule out every plausible one.
-        odds = np.exp(gaps[rest]) / len(gaps)
-        full = np.empty((len(gaps), height, width), np.float32)
-        full[kept] = sharp * resize_nearest(1 - odds.sum(0), image.shape)
-        for index, plane in zip(rest, odds, strict=True):
-            full[index] = resize_nearest(plane, image.shape)
-        sharp = full
-    return np.moveaxis(sharp, 0, -1)
+        # The other classes keep their odds against the likeliest, unpulled: a rule may rule out every plausible one.
+        top = np.exp(levels[-1].scores.max(0)[:height, :width])
+        filtered, odds = odds, np.empty((len(gaps), height, width), np.float32)
+        odds[kept] = filtered
+        for index in rest:
+            np.multiply(top, resize_nearest(np.exp(_drawn_in(gaps[index], settings)), image.shape), out=odds[index])
+    return np.moveaxis(odds / odds.sum(0), 0, -1)
+
+
+def _drawn_in(gaps: np.ndarray, settings: Sharpening) -> np.ndarray:
+    return -settings.knee * np.log1p(gaps / -settings.knee)
 
 
 def _plausible(gaps: Float[np.ndarray, "K h w"]) -> tuple[Int[np.ndarray, " kept"], Int[np.ndarray, " rest"]]:
@@ -85,7 +89,7 @@ def _adapt(
     gaps: Float[np.ndarray, "K h w"], pixels: int, settings: Sharpening
 ) -> tuple[Float[np.ndarray, "K h w"], Sharpening]:
     """The scores to start from and the pull on them. Doubtful scores are pulled harder, and flickering ones blurred."""
-    unary = -settings.knee * np.log1p(gaps / -settings.knee)
+    unary = _drawn_in(gaps, settings)
     doubt = 1 - 1 / np.exp(gaps).sum(0)
     if 4 * doubt.size < pixels:  # finer scores are averaged by the pyramid
         blurred = gaussian_filter(unary, (0, 1, 1), mode="nearest")
@@ -110,19 +114,19 @@ def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:
         color = np.moveaxis(np.asarray(small), -1, 0).astype(np.float32)
         resized = np.zeros((len(planes), *shape), np.float32)
         for target, plane in zip(resized, planes, strict=True):
-            target[: small.height, : small.width] = plane.resize(small.size, Pillow.Resampling.BICUBIC)
+            target[: small.height, : small.width] = np.asarray(plane.resize(small.size, Pillow.Resampling.BICUBIC))
         levels.append(Level(pad_to(color, (3, *shape), _OUTSIDE), resized))
     return levels
 
 
 def _infer(levels: list[Level], settings: Sharpening) -> Planes:
-    """Weights are compiled apart from their use: fused with it, they would be computed again for every class."""
+    """Each class's odds. Weights are compiled apart: fused with their use, they are computed again for every class."""
     color, unary = levels[0]
     weights = [_weights(color, color, 1 << p, width, settings.chroma) for p, width in enumerate(settings.widths)]
     message = _mean_field(unary, weights, settings.strength * np.array(settings.pulls, np.float32))
     for coarse, fine in itertools.pairwise(levels):
         message = _carry(message, _weights(fine.color, coarse.color, 2, settings.carry_width, settings.chroma))
-    return _belief(levels[-1].scores, message)
+    return _odds(levels[-1].scores, message)
 
 
 @jax.jit
@@ -135,7 +139,9 @@ def _mean_field(unary: Planes, weights: list[Weights], pulls: Float[Array, " P"]
         return belief, state[1] + pulls[p] * belief
 
     def update(_: Array, message: Planes) -> Planes:
-        return jax.lax.fori_loop(0, len(passes), spread, (_belief(unary, message), jnp.zeros_like(unary)))[1]
+        odds = _odds(unary, message)
+        belief = odds / sum(odds)  # XLA adds planes far faster than it reduces a leading axis
+        return jax.lax.fori_loop(0, len(passes), spread, (belief, jnp.zeros_like(unary)))[1]
 
     return jax.lax.fori_loop(0, _ROUNDS, update, jnp.zeros_like(unary))
 
@@ -146,10 +152,8 @@ def _carry(message: Planes, weights: Weights) -> Planes:
 
 
 @jax.jit
-def _belief(unary: Planes, message: Planes) -> Planes:
-    """A softmax, plane by plane: XLA adds planes far faster than it reduces a leading axis."""
-    odds = jnp.exp((unary + message).clip(-80, 80))
-    return odds / sum(odds)
+def _odds(unary: Planes, message: Planes) -> Planes:
+    return jnp.exp((unary + message).clip(-80, 80))
 
 
 @jax.jit(static_argnames="step")

@@ -57,6 +57,8 @@ def _read(path: Path) -> list[Any]:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not TOML: {error}; write, with straight quotes, {_EXAMPLE}") from error
+    if not document:
+        raise InputError(f"{path}: holds no rules; write {_EXAMPLE}, or never = [] for none")
     for key, value in document.items():
         if _plain(key) != "never" or not isinstance(value, list):
             raise InputError(f"{path}: cannot use {key!r}; the file holds one list, as in {_EXAMPLE}")

@@ -125,7 +125,13 @@ def test_a_bad_file_is_named_and_fails_alone(folder, capsys):
     assert [path.name for path in (folder / "out").glob("?.png")] == ["3.png"]
 
 
-def test_tuning_on_masks_helps_noisy_scores(folder):
+def test_tuning_on_masks_saves_what_the_image_does_not_show(folder):
+    for index in range(4):
+        mask = np.zeros((48, 64), np.uint8)
+        mask[:, 10 + 9 * index :][:, :6] = 1
+        PIL.Image.new("RGB", (64, 48)).save(folder / f"images/{index}.png")
+        PIL.Image.fromarray(mask).save(folder / f"masks/{index}.png")
+        np.save(folder / f"scores/{index}.npy", np.eye(8)[mask] - 5 * (np.arange(8) > 1))
     assert run(folder, "plain") == run(folder, "tuned", f"--masks={folder / 'masks'}") == 0
     plain, tuned = (np.mean(np.equal(read(folder, out), read(folder, "masks"))) for out in ("plain", "tuned"))
-    assert tuned > plain + 0.02
+    assert plain < tuned == 1

@@ -28,6 +28,7 @@ def test_files_as_people_type_them(text, tmp_path):
         ('never = [["sky", "bellow", "grass"]]', "did you mean 'below'"),
         ('never = [["sky", "below", "SKY"]]', "'sky' twice"),
         ('never = [["sky", "grass"]]', "three quoted words"),
+        ("", "holds no rules"),
         ('always = [["sky", "above", "grass"]]', "cannot use 'always'"),
         ("never = [[“sky”, “below”, “grass”]]", "line 1.*straight quotes"),
     ],

@@ -48,7 +48,7 @@ class Rehearsal(NamedTuple):
 
 
 def tune(
-    key: Key,
+    key: Key[Array, ""],
     held_out: Sequence[HeldOut | tuple],
     classes: Classes,
     user_rules: Sequence[Rule] = (),
@@ -139,13 +139,13 @@ def _summary(confusions: Confusions) -> dict[str, float]:
     return Metrics(confusions.sum(0).astype(np.int64)).summary()
 
 
-def _propose(key: Key, images: list[Scored], counts: list[np.ndarray]) -> Smoothing:
+def _propose(key: Key[Array, ""], images: list[Scored], counts: list[np.ndarray]) -> Smoothing:
     size = bucket(max(len(scored.scores) for scored in images), 64)
     stride = -(-len(images) * size**2 // _REHEARSED_PAIRS)
     rehearsals = [
         _rehearsal(scored, true, size) for scored, true in zip(images[::stride], counts[::stride], strict=True)
     ]
-    pixels = sum(true.sum(0) for true in counts)
+    pixels = np.concatenate(counts).sum(0)
     # A class that these images lack gets no favour: nothing here could show its cost.
     rarity = np.where(pixels > 0, np.log(pixels.max() / np.maximum(pixels, 1)).clip(max=4), 0).astype(np.float32)
     stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *rehearsals)
@@ -170,7 +170,7 @@ def _weights(position: Float[Array, " 3"]) -> Float[Array, " 3"]:
 
 
 @jax.jit
-def _fly(key: Key, images: Rehearsal, rarity: Float[Array, " K"]) -> Float[Array, " 3"]:
+def _fly(key: Key[Array, ""], images: Rehearsal, rarity: Float[Array, " K"]) -> Float[Array, " 3"]:
     """The swarm's best position. A hundred real searches an image would be slow, so mean field stands in for them."""
     k = len(rarity)
 
@@ -195,7 +195,7 @@ def _fly(key: Key, images: Rehearsal, rarity: Float[Array, " K"]) -> Float[Array
         # The last term settles ties, and near ties, for the least smoothing.
         return _wiped_out(found, plain).sum() - merit(found) + 1e-3 * position.clip(0).sum()
 
-    def step(state: swarm.Swarm, key: Key) -> tuple[swarm.Swarm, swarm.StepInfo]:
+    def step(state: swarm.Swarm, key: Key[Array, ""]) -> tuple[swarm.Swarm, swarm.StepInfo]:
         return swarm.step(key, state, fitness, swarm.Settings(iterations=_ITERATIONS, max_speed=0.4))
 
     first, second = jax.random.split(key)
