@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from jaxtyping import Array, Key
 from ml_collections import ConfigDict
 
-from sceneparse_jax import optim
+from sceneparse_jax import optim, rnn
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.pipeline import store
 from sceneparse_jax.pipeline.beam import BeamModel, fit_beam
@@ -60,9 +61,19 @@ def _train(planned: Plan, config: ConfigDict, rules: tuple[Rule, ...], run: Run)
 
 def complete(prepared: Prepared, config: ConfigDict, rules: tuple[Rule, ...], run: Run) -> Model:
     """The second half of training: the network, the scene classifier, and the search's weights and rules."""
-    network_key, search_key = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), 2**16))
-    network, network_figures = train_network(network_key, prepared.train, prepared.validation, config, run)
+    trained = train_network(stage_keys(config.seed)[0], prepared.train, prepared.validation, config, run)
+    return assemble(prepared, config, rules, *trained)
 
+
+def stage_keys(seed: int) -> Key[Array, " 2"]:
+    """The network's key, and the search's."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(seed), 2**16))
+
+
+def assemble(
+    prepared: Prepared, config: ConfigDict, rules: tuple[Rule, ...], network: rnn.Params, network_figures: dict
+) -> Model:
+    """The model around a trained network."""
     summaries = [read_graph(network, graph).summary for graph in prepared.train + prepared.validation]
     held_out = []
     for scene, graph in zip(prepared.held_out if config.search.tune else [], prepared.validation, strict=False):
@@ -70,7 +81,7 @@ def complete(prepared: Prepared, config: ConfigDict, rules: tuple[Rule, ...], ru
         groups = reading.subtrees if config.search.subtrees else None
         held_out.append(HeldOut(scene.image, scene.regions, reading.scores, counts, groups))
     candidates = prepared.candidates if config.search.learn_rules else []
-    smoothing, learned, search_figures = tune(search_key, held_out, prepared.classes, rules, candidates)
+    smoothing, learned, search_figures = tune(stage_keys(config.seed)[1], held_out, prepared.classes, rules, candidates)
 
     return Model(
         config=config,

@@ -47,18 +47,20 @@ class Prepared(NamedTuple):
 def plan(data: Dataset, config: ConfigDict) -> Plan:
     """Splits the data and reads all of it once, so that a bad file stops training before any work is done."""
     train, validation = (part.examples for part in training_split(data, config.validation_fraction, config.seed))
-
-    def inspect(example: Example) -> tuple[bytes, int]:
-        image, mask = example.read()
-        digest = hashlib.sha256(repr((example.name, example.group, example.scene, mask.shape)).encode())
-        for array in (image, mask):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.digest(), int(np.prod(np.minimum(mask.shape, config.image.tile or mask.shape)))
-
-    digests, pixels = zip(*thread_map(inspect, train + validation, "reading"), strict=True)
+    digests, shapes = zip(*thread_map(inspect, train + validation, "reading"), strict=True)
+    pixels = np.minimum(shapes, config.image.tile or shapes).prod(axis=1)
     encoder = choose_encoder(config.features, float(np.median(pixels)))
     fingerprint = hashlib.sha256(repr((data.classes, len(train), digests, encoder.digest)).encode()).hexdigest()
     return Plan(data.classes, train, validation, encoder, fingerprint)
+
+
+def inspect(example: Example) -> tuple[bytes, tuple[int, ...]]:
+    """A digest of all that training reads of an example, and its height and width."""
+    image, mask = example.read()
+    digest = hashlib.sha256(repr((example.name, example.group, example.scene, mask.shape)).encode())
+    for array in (image, mask):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.digest(), mask.shape
 
 
 def prepare(plan: Plan, config: ConfigDict, run: Run) -> Prepared:

@@ -1,0 +1,150 @@
+"""Trains L networks whose settings differ only in numbers, with their swarms as lanes of one compiled program."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import ArrayLike, PyTree
+from ml_collections import ConfigDict
+
+from sceneparse_jax import optim, rnn
+from sceneparse_jax.optim import swarm
+from sceneparse_jax.pipeline import network_steps as steps
+from sceneparse_jax.pipeline.fit import stage_keys
+from sceneparse_jax.pipeline.network import _Trainer as Trainer
+from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.prepare import Prepared
+from sceneparse_jax.pipeline.run import Run
+from sceneparse_jax.sweep.trials import digest
+
+
+class Trained(NamedTuple):
+    network: rnn.Params
+    figures: dict[str, float]
+    history: list[dict[str, Any]]
+
+
+class Lane(NamedTuple):
+    """What stays fixed through one swarm's flight. Stacked, each leaf has a leading axis of L."""
+
+    key: Any  # as its data, which NumPy can stack
+    params: rnn.Params
+    objective: rnn.Objective
+    settings: swarm.Settings
+
+
+def train_networks(prepared: Prepared, configs: Sequence[ConfigDict], run: Run) -> list[Trained]:
+    """What `train_network` gives for each config, within rounding."""
+
+    def own_run(*identity: Any) -> Run:
+        return Run(run.workdir and run.workdir / digest(*identity))
+
+    if len(configs) < max(jax.device_count(), 2):  # too few to fill the devices, which then split the particles
+        runs = [own_run(config.to_dict()) for config in configs]
+        return [
+            Trained(
+                *train_network(stage_keys(config.seed)[0], prepared.train, prepared.validation, config, own),
+                own.history,
+            )
+            for config, own in zip(configs, runs, strict=True)
+        ]
+
+    descended: dict[str, Any] = {}
+    for config in configs:
+        if (name := digest(config.seed, config.rnn.to_dict())) not in descended:
+            init_key, descent_key, swarm_key = jax.random.split(stage_keys(config.seed)[0], 3)
+            sizes = prepared.train[0].features.shape[1], config.rnn.hidden, len(prepared.classes)
+            params = jax.device_get(rnn.init(init_key, *sizes, config.rnn.guided, config.rnn.context))
+            trainer = Trainer(params, prepared.train, prepared.validation, config, own_run(name))
+            kept = trainer.start if config.gradient.method == "none" else trainer.descend(descent_key)
+            descended[name] = trainer, kept, swarm_key
+    starts = [descended[digest(config.seed, config.rnn.to_dict())] for config in configs]
+    flown = _fly(starts, configs, run) if configs[0].pso.iterations else [kept.params for _, kept, _ in starts]
+
+    trained = []
+    for lane, ((trainer, kept, _), params) in enumerate(zip(starts, flown, strict=True)):
+        stages = {"start": trainer.start, "before_swarm": kept}
+        kept = stages["after_swarm"] = trainer.better(kept, params) if configs[0].pso.iterations else kept
+        if configs[0].rnn.closed_form:
+            solved = jax.jit(steps.closed_form)(params, rnn.stack(prepared.train))
+            kept = stages["closed_form"] = trainer.better(kept, solved)
+        figures = {f"{x}_{stage}": float(y) for stage, at in stages.items() for x, y in at.quality._asdict().items()}
+        history = trainer.run.history + [_of_lane(line, lane) for line in run.history]
+        trained.append(Trained(jax.device_get(kept.params), figures, history))
+    return trained
+
+
+def fly_lanes(
+    index: ArrayLike,
+    states: swarm.Swarm,
+    lanes: Lane,
+    batches: tuple[PyTree, PyTree],
+    rescore: ArrayLike | None,
+    mode: str,
+    mesh: Mesh | None,
+) -> tuple[swarm.Swarm, swarm.StepInfo]:
+    """One iteration of every swarm. The lanes are split over the devices, and as many as fit are one `vmap`.
+
+    `batches` is a batch for all lanes and None, or None and a batch for each.
+    """
+
+    def fly(shared: tuple, item: tuple) -> tuple[swarm.Swarm, swarm.StepInfo]:
+        (index, common, rescore), (state, lane, own) = shared, item
+        key, batch = jax.random.fold_in(jax.random.wrap_key_data(lane.key), index), common or own
+        return steps.fly(key, state, lane.params, batch, rescore, lane.objective, lane.settings, mode, None)
+
+    params, own = jax.tree.map(operator.itemgetter(0), (lanes.params, batches[1]))
+    batch = batches[0] or own
+    chunk = steps.at_once(params, batch, 2 * len(batch.counts) * states.real.shape[1])
+    return optim.map_devices(fly, (index, batches[0], rescore), (states, lanes, batches[1]), chunk, mesh)
+
+
+def _fly(starts: Sequence[Any], configs: Sequence[ConfigDict], run: Run) -> list[rnn.Params]:
+    first, pso = starts[0][0], configs[0].pso
+    mode, size = steps.MODES[pso.mode], min(pso.images_per_step or len(first.train), len(first.train))
+    init = optim.compiled(swarm.init, ("particles",), brief=True)
+    states, lanes, sources = [], [], {}
+    for (trainer, kept, key), config in zip(starts, configs, strict=True):
+        (start_key, key), params = jax.random.split(key), jax.device_get(kept.params)
+        centre, spread = mode.start(params)
+        spread = jax.tree.map(functools.partial(operator.mul, config.pso.spread), spread)
+        states.append(init(start_key, centre, spread, pso.particles))
+        settings = swarm.Settings(*(config.pso[name] for name in swarm.Settings._fields))
+        lanes.append(Lane(jax.random.key_data(key), params, trainer.objective, settings))
+        if pso.mode == "labels":
+            sources[trainer] = trainer.batches(key, size, functools.partial(trainer.see, params))
+        else:
+            sources[trainer] = trainer.batches(key, size, functools.partial(rnn.stack, shape=trainer.shape))
+    common = len(sources) == 1 or (size == len(first.train) and pso.mode != "labels")
+    fly = first.compiled(fly_lanes, len(lanes) * pso.iterations * pso.particles * size, "mode")
+    stacked = optim.replicate(_stack(lanes), first.mesh)
+
+    @functools.lru_cache(maxsize=1)
+    def batches(number: int) -> tuple[PyTree, PyTree]:
+        if common:
+            return sources[first](number), None
+        return None, optim.replicate(_stack([sources[trainer](number) for trainer, _, _ in starts]), first.mesh)
+
+    def step(states: swarm.Swarm, index: int) -> tuple[swarm.Swarm, dict[str, Any]]:
+        number, turn = divmod(index, pso.steps_per_batch) if size < len(first.train) else (0, 0)
+        rescore = None if size == len(first.train) else number > 0 and turn == 0
+        states = optim.replicate(states, first.mesh)
+        states, info = fly(index, states, stacked, batches(number), rescore, pso.mode, first.mesh)
+        figures = jax.device_get(info)._asdict()
+        return states, {f"{name}/{lane}": x for name, values in figures.items() for lane, x in enumerate(values)}
+
+    leaders = jax.device_get(run.loop("swarm", _stack(states), step, pso.iterations).leader)
+    return [mode.network(x.params, jax.tree.map(operator.itemgetter(i), leaders)) for i, x in enumerate(lanes)]
+
+
+def _stack(trees: Sequence[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _of_lane(line: dict[str, Any], lane: int) -> dict[str, Any]:
+    own = {name.removesuffix(f"/{lane}"): value for name, value in line.items()}
+    return {name: value for name, value in own.items() if "/" not in name}
