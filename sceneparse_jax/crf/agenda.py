@@ -50,6 +50,11 @@ class Agenda(NamedTuple):
     advice_due: Bool[Array, ""]
 
 
+def thoroughness(problem: Problem) -> Int[Array, ""]:
+    """A small graph has few seeds and cheap moves, so it gets this many times the effort."""
+    return 1 + 48 // problem.real.sum()
+
+
 def new_agenda(problem: Problem) -> Agenda:
     ones = jnp.ones_like(problem.unary.T)
     no_advice = jnp.full_like(problem.start, HOLE)
@@ -159,7 +164,8 @@ def after_change(
     hopes, moved = hope(problem, new), new.labels != old.labels
     changed = (jnp.abs(new.value - old.value) > rounding(problem, new)).any(axis=0) | moved
     free = (hopes > 0) & (new.blockers == 0)
-    trials = jnp.minimum(2 * ((hopes > 0) & ~free).sum() + jnp.minimum(free.sum(), FREE_TRIALS), patience)
+    trials = 2 * ((hopes > 0) & ~free).sum() + jnp.minimum(free.sum(), FREE_TRIALS)
+    trials = jnp.minimum(trials * thoroughness(problem), patience)
     trials = jnp.where((new.labels == HOLE).any(), 10 * patience, trials)
     return agenda._replace(
         hopes=hopes,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from sceneparse_jax.crf.agenda import Agenda, after_change, after_trial, new_agenda, next_move, unfinished
+from sceneparse_jax.crf.agenda import Agenda, after_change, after_trial, new_agenda, next_move, thoroughness, unfinished
 from sceneparse_jax.crf.moves import apply
 from sceneparse_jax.crf.problem import Problem, one_class
 from sceneparse_jax.crf.settings import Settings
@@ -47,7 +47,9 @@ def beam_search(key: Key[Array, ""], problem: Problem, settings: Settings) -> In
         withheld = jnp.where(state.blockers > 0, agenda.hopes, 0).max(axis=0).sum()
         waiting = jnp.where(beam.climbed, -jnp.inf, beam.scores)
         place = waiting.argmax()
-        worthwhile = (waiting[place] > beam.scores.max() - REACH * withheld) & (moves < most_moves)
+        worthwhile = (waiting[place] > beam.scores.max() - REACH * thoroughness(problem) * withheld) & (
+            moves < most_moves
+        )
         return beam._replace(climbed=beam.climbed.at[place].set(True)), beam.labels[place], moves, worthwhile
 
     fallback, fallback_score = one_class(problem)
