@@ -13,7 +13,7 @@ from pathlib import Path
 from absl import flags
 
 from sceneparse_jax.cli.flags import define_config_flags, load_config
-from sceneparse_jax.cli.results import print_devices, print_evaluation, print_written
+from sceneparse_jax.cli.results import print_devices, print_evaluation, print_rules, print_written
 from sceneparse_jax.cli.train import RESUME as RESUME
 from sceneparse_jax.errors import InputError
 
@@ -49,7 +49,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
 
     print(f"\n2. Training on four fifths of them in {out / 'run'}, under {out / 'rules.toml'}")
     model = fit(data, config, rules=out / "rules.toml", workdir=out / "run")
-    print(f"Rules that always hold: {', '.join(map(str, model.rules[:3]))}{', ...' * (len(model.rules) > 3)}")
+    print_rules(len(model.rules), len(model.evidence))
 
     print("\n3. Labelling two real photos. The model has seen only drawings, so expect mistakes.")
     photos = {

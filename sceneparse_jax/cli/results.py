@@ -1,7 +1,7 @@
 """What the verbs print."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,15 @@ from tabulate import tabulate
 if TYPE_CHECKING:
     from sceneparse_jax.pipeline.outputs import Written
 
+_COLUMNS = {  # the first that fits
+    "scene accuracy": "Scene accuracy",
+    "class accuracy": "Class accuracy",
+    "pixel accuracy": "Pixel accuracy",
+    "accuracy": "Pixel accuracy",
+    "mean iou": "Mean IoU",
+    "coverage": "Tree coverage",
+}
+
 
 def print_devices() -> None:
     from sceneparse_jax.optim.devices import describe_devices
@@ -17,18 +26,28 @@ def print_devices() -> None:
     print(f"Devices: {describe_devices()}")
 
 
-def print_figures(figures: Mapping[str, Any]) -> None:
-    """The numbers in a nested dict, one a line."""
+def print_validation(figures: Mapping[str, Any]) -> None:
+    """The accuracy figures in a model's nested dict: a column per measure, and a row per step of training."""
+    from sceneparse_jax.report.page import percent
 
-    def lines(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-        for key, value in values.items():
-            name = f"{prefix} {key.replace('_', ' ')}"
-            if isinstance(value, Mapping):
-                yield from lines(name, value)
-            elif isinstance(value, int | float):
-                yield name, f"{value:.4g}"
+    rows: dict[str, dict[str, str]] = {}
 
-    print(tabulate(lines(" ", figures), tablefmt="plain", disable_numparse=True, preserve_whitespace=True))
+    def visit(path: str, value: Any) -> None:
+        if isinstance(value, Mapping):
+            for key, inner in value.items():
+                visit(f"{path} {key.replace('_', ' ')}", inner)
+        elif measure := next((name for name in _COLUMNS if name in path), None):
+            step = " ".join(path.replace(measure, "").split())
+            rows.setdefault(step, {"On held-out training images": step})[_COLUMNS[measure]] = percent(value)
+
+    visit("", figures)
+    if rows:
+        print(tabulate(rows.values(), "keys"))
+
+
+def print_rules(total: int, learned: int) -> None:
+    if total:
+        print(f"Rules that always hold: {total - learned} given, {learned} learned from the masks.")
 
 
 def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:

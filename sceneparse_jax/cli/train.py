@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from sceneparse_jax.cli.flags import define_config_flags, define_data_flags, define_rules_flag, load_config, load_data
-from sceneparse_jax.cli.results import print_devices, print_figures
+from sceneparse_jax.cli.results import print_devices, print_rules, print_validation
 
 RESUME = "Run the same command to resume from the last checkpoint."
 
@@ -29,8 +29,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     config, data = load_config(flag_values), load_data(flag_values)
     print_devices()
     model = fit(data, config, rules=flag_values.rules, workdir=Path(flag_values.workdir))
-    if model.figures:
-        print("On the held-out training images:")
-        print_figures(model.figures)
+    print_validation(model.figures)
+    print_rules(len(model.rules), len(model.evidence))
     print(f"Model: {flag_values.workdir}")
     return 0

@@ -19,6 +19,7 @@ _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "axes.grid": True,
     "grid.color": "#e8e8e8",
 }
@@ -29,7 +30,7 @@ def line_plot(title: str, x_label: str, lines: Mapping[str, Points]) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # matplotlib only measures the text
         figure = Figure(figsize=(3.8, 2.5))
-        axes = figure.add_axes((0.17, 0.18, 0.79, 0.7), title=title, xlabel=x_label)
+        axes = figure.add_axes((0.19, 0.18, 0.77, 0.7), title=title, xlabel=x_label)
         drawn = [axes.plot(*zip(*line, strict=True), marker="o" * (len(line) < 20))[0] for line in lines.values()]
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         if len(lines) > 1:

@@ -71,6 +71,7 @@ def test_predict_keeps_a_rule_and_goes_on_past_a_corrupt_file(tiny_data, tiny_ru
 def test_train_keeps_a_finished_run_and_refuses_other_settings(tiny_data, tiny_run, tiny_flags, tmp_path, capsys):
     workdir = shutil.copytree(tiny_run, tmp_path / "run")
     assert run("train", "--data", tiny_data, "--workdir", workdir, *tiny_flags) == 0
+    assert "Pixel accuracy" in capsys.readouterr().out
     assert run("train", "--data", tiny_data, "--workdir", workdir, *tiny_flags, "--config.seed=99") == 1
     assert "seed" in capsys.readouterr().err
     assert (workdir / "model.safetensors").read_bytes() == (tiny_run / "model.safetensors").read_bytes()

@@ -1,0 +1,28 @@
+"""Rebuilds the models that come with the package, from all of Stanford Background.
+
+python launch/ship_models.py --data iccv09Data
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from absl import app, flags
+
+import sceneparse_jax as sp
+
+DATA = flags.DEFINE_string("data", None, "The data set's folder.", required=True)
+OUT = flags.DEFINE_string("out", str(Path(__file__).parents[1] / "sceneparse_jax" / "models"), "Where they go.")
+CONFIGS = flags.DEFINE_list("configs", ["default", "classic"], "One model is built from each, under its name.")
+
+
+def main(_: list[str]) -> None:
+    data = sp.load_dataset(DATA.value)
+    for config in CONFIGS.value:
+        with tempfile.TemporaryDirectory() as built:
+            sp.save(sp.fit(data, sp.get_config(config)), built)
+            shutil.copytree(built, Path(OUT.value) / Path(config).stem, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    app.run(main)
