@@ -11,5 +11,5 @@ from sceneparse_jax.config import defaults
 def get_config() -> ConfigDict:
     config = defaults()
     config.features.kind = "texture"
-    config.scorer.noise = 0.5
+    config.scorer.update(views=1100, noise=0.5, learning_rate=0.001, weight_decay=1.0)
     return config

@@ -1,6 +1,8 @@
 """Class scores for each cell of an image, and their training: once on all images, and once without each fold."""
 
 import functools
+import os
+import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from sceneparse_jax.data.splits import deal
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features import boost, head
 from sceneparse_jax.features.grid import class_shares
+from sceneparse_jax.features.jitter import jitter
 from sceneparse_jax.pipeline.encoder import Encoder, encode
 from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.run import Run
@@ -21,6 +24,7 @@ from sceneparse_jax.pipeline.tiles import score_in_tiles, windows
 
 Scorer = head.Head | boost.Forest
 KINDS: dict[str, type[Scorer]] = {"head": head.Head, "boost": boost.Forest}
+MAX_VIEWS = 4  # of one image: itself, and jittered copies
 
 
 class Samples(NamedTuple):
@@ -66,14 +70,17 @@ def draw_samples(
 ) -> Samples:
     """At most `scorer.samples` labelled cells, spread evenly over the images, so memory does not grow with them."""
     quota = max(config.scorer.samples // len(examples), 1)
+    copies = min(config.scorer.views // len(examples), MAX_VIEWS) - 1
 
     def draw(index: int) -> tuple[np.ndarray, np.ndarray]:
-        image, mask = examples[index].read()
-        generator, views = np.random.default_rng([config.seed, index]), windows(image.shape, config.image.tile)
-        drawn = []
-        for view in views:
-            features = cells_of(image[view])
-            shares = class_shares(mask[view], features.shape[:2], classes).reshape(-1, classes)
+        original = examples[index].read()
+        seed = MAX_VIEWS * zlib.crc32(os.fsencode(examples[index].name))  # by name, so that folds share the cache
+        pictures = [original, *(jitter(seed + 1 + copy, *original) for copy in range(copies))]
+        views = [(image[at], mask[at]) for image, mask in pictures for at in windows(image.shape, config.image.tile)]
+        generator, drawn = np.random.default_rng([config.seed, index]), []
+        for image, mask in views:
+            features = cells_of(image)
+            shares = class_shares(mask, features.shape[:2], classes).reshape(-1, classes)
             cells = generator.permutation(np.flatnonzero(shares.any(1)))[: -(-quota // len(views))]
             drawn.append((features.reshape(len(shares), -1)[cells].astype(np.float16), shares[cells]))
         features, shares = (np.concatenate(part) for part in zip(*drawn, strict=True))

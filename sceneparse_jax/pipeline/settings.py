@@ -48,6 +48,7 @@ def defaults() -> ConfigDict:
             "scorer": {
                 "kind": "head",
                 "samples": 240_000,
+                "views": 0,
                 "folds": 3,
                 "epochs": 3.0,
                 "fold_effort": 0.6,
@@ -66,7 +67,7 @@ def defaults() -> ConfigDict:
 
 def quicken(config: ConfigDict) -> None:
     """Cuts every budget, for demos and smoke tests."""
-    config.scorer.update(samples=20_000, folds=2, hidden=64, min_steps=150, rounds=8)
+    config.scorer.update(samples=20_000, views=0, folds=2, hidden=64, min_steps=150, rounds=8)
     config.regions.count = 48
     config.beam.update(width=min(config.beam.width, 2), starts=min(config.beam.starts, 3))
     config.gradient.steps = min(config.gradient.steps, 40)

@@ -5,6 +5,7 @@ from skimage import color
 
 from sceneparse_jax import regions
 from sceneparse_jax.features import classic, filters, grid
+from sceneparse_jax.features.jitter import jitter
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 
@@ -49,3 +50,11 @@ def test_the_119_features_of_two_plain_regions():
     np.testing.assert_allclose(features[:, :3], color.rgb2lab(image[[0, -1], :1])[:, 0] / 100, atol=0.03)
     np.testing.assert_allclose(features[:, 72:79], [[1 / 8, 0.5, 0, 0, 1 / 4, 0, 1], [5 / 8, 0.5, 0, 1 / 4, 1, 0, 1]])
     np.testing.assert_allclose(features[:, 103:], np.hstack([scores, scores[::-1]]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_jittered_mask_stays_on_its_image(seed):
+    mask = (IMAGE[..., 0] > 127).astype(np.int16)
+    image, moved = jitter(seed, np.uint8(255 * mask)[..., None].repeat(3, -1), mask)
+    assert moved.size < mask.size
+    np.testing.assert_array_equal(image[..., 1] > 127, moved)
