@@ -73,7 +73,8 @@ def next_move(
     priority = agenda.hopes * agenda.novelty * jnp.where(state.blockers > 0, 1, 0.3)
     seed = priority.max(axis=0).argmax()
     label = row(priority, seed, 1).argmax()
-    limits = jnp.where(row(row(state.blockers, label), seed) > 0, *(ODDS.cumsum(1) / ODDS.sum(1, keepdims=True))[::-1])
+    if_free, if_blocked = ODDS.cumsum(axis=1) / ODDS.sum(axis=1, keepdims=True)
+    limits = jnp.where(row(row(state.blockers, label), seed) > 0, if_blocked, if_free)
     kind = (draws[0] >= limits[:-1]).sum()
 
     def from_seed(sets: Sets) -> Array:

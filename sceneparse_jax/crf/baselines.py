@@ -65,7 +65,7 @@ def relaxed(problem: Problem, settings: Settings) -> Int[Array, " N"]:
 
 def _conflicts(problem: Problem, x: Float[Array, "N K"]) -> Float[Array, "N K"]:
     """Mx, as two small products for each relation that has a rule."""
-    words = jnp.bitwise_or.reduce(problem.forbidden, axis=(1, 2))
+    words = jnp.bitwise_or.reduce(problem.forbidden.reshape(len(problem.forbidden), -1), axis=1)
 
     def add(index: Array, total: Array) -> Array:
         word, bit = index // RELATIONS_PER_WORD, (index % RELATIONS_PER_WORD).astype(jnp.uint32)

@@ -13,6 +13,7 @@ from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.state import HOLE, State, empty, gain, rounding, row, score
 
 DRAWS = 1024  # made at once and used in rotation: drawing inside the loop would cost as much as a small move
+CELLS_PER_MOVE = 500_000  # a move that updates more cells of the tables counts as several
 NEAR = 0.15  # labellings that differ in a smaller share of the regions compete for one place in the beam
 REACH = 0.2  # a labelling is climbed if it trails the best by less than this share of what the rules withhold
 
@@ -75,7 +76,9 @@ def _step(problem: Problem, settings: Settings, climb: Climb, start: Int[Array, 
         lambda: (new, after_change(problem, agenda, kind, state, new, better, settings.patience)),
         lambda: (state, agenda),
     )
-    return Climb(state, agenda, _offer(problem, climb.beam, new, better), climb.moves + 1)
+    cells = (problem.real[:, None] & (problem.unary > -jnp.inf)).sum()
+    extra = ((new.labels != climb.state.labels).sum() * (cells / CELLS_PER_MOVE)).astype(jnp.int32)
+    return Climb(state, agenda, _offer(problem, climb.beam, new, better), climb.moves + 1 + extra)
 
 
 def _offer(problem: Problem, beam: Beam, state: State, climbing: Array) -> Beam:

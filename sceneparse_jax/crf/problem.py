@@ -144,7 +144,7 @@ def evaluate(problem: Problem, labels: Int[Array, " N"]) -> Solution:
 
 def one_class(problem: Problem) -> tuple[Int[Array, " N"], Float[Array, ""]]:
     """The best labelling with one class everywhere, and its score less the offset: -inf if none is allowed."""
-    holding = jnp.bitwise_or.reduce(problem.relations, axis=(1, 2))
+    holding = jnp.bitwise_or.reduce(problem.relations.reshape(len(problem.relations), -1), axis=1)
     against_itself = clash(holding[:, None], jnp.diagonal(problem.forbidden, axis1=1, axis2=2))
     totals = jnp.where(against_itself, -jnp.inf, jnp.where(problem.real[:, None], problem.unary, 0).sum(axis=0))
     return jnp.where(problem.real, totals.argmax(), 0).astype(jnp.int32), totals.max() + problem.affinity.sum() / 2
