@@ -16,7 +16,8 @@ from sceneparse_jax.optim import swarm
 from sceneparse_jax.pipeline import network_steps
 
 _FEATURES = 119
-_OBJECTIVE = rnn.Objective()
+_KAPPA = 0.05
+_OBJECTIVE = rnn.Objective(_KAPPA)
 
 
 class _Timing(NamedTuple):
@@ -51,12 +52,12 @@ def _graphs(data: Dataset, images: int, count: int) -> list[rnn.Graph]:
 
 def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
     """The peers score only the first few particles, and their time is scaled up to all."""
-    stacked, particles, few = jax.device_put(rnn.stack(graphs)), len(positions.score), 4
+    stacked, particles, few = rnn.stack(graphs), len(positions.score), 4
     some = jax.tree.map(lambda x: x[:few], positions)
     ours = _time(optim.compiled(_risks), positions, stacked)
     dense = _time(optim.compiled(_dense_margins), some, stacked)
     each = [rnn.Params(*weights) for weights in zip(*some, strict=True)]
-    plain = _time(lambda: np.array([[numpy_margin(p, graph, _OBJECTIVE.kappa) for graph in graphs] for p in each]))
+    plain = _time(lambda: np.array([[numpy_margin(p, graph, _KAPPA) for graph in graphs] for p in each]))
 
     for peer in (plain, dense):
         # Rounding can swap two merges that nearly tie, and the rest of that tree then differs.
@@ -79,11 +80,17 @@ def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
 
 def _risks(positions: rnn.Params, graphs: rnn.Graph) -> rnn.Risk:
     chunk = network_steps.at_once(jax.tree.map(lambda x: x[0], positions), graphs, 2 * len(graphs.size))
-    return optim.map_chunks(lambda params: network_steps.risks(params, graphs, _OBJECTIVE), positions, chunk)
+    return optim.map_devices(
+        lambda graphs, params: network_steps.risks(params, graphs, _OBJECTIVE),
+        graphs,
+        positions,
+        chunk,
+        optim.device_mesh(),
+    )
 
 
 def _dense_margins(positions: rnn.Params, graphs: rnn.Graph) -> jax.Array:
-    return jax.lax.map(lambda p: jax.vmap(lambda graph: dense_margin(p, graph, _OBJECTIVE.kappa))(graphs), positions)
+    return jax.lax.map(lambda p: jax.vmap(lambda graph: dense_margin(p, graph, _KAPPA))(graphs), positions)
 
 
 def _device_rows(state: swarm.Swarm, graphs: list[rnn.Graph]) -> list[Row]:

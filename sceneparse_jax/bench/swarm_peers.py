@@ -17,7 +17,7 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 def numpy_margin(params: rnn.Params, graph: rnn.Graph, kappa: float) -> float:
     """One image's max-margin risk in float32: two trees, each with a table of pair scores and a product per merge."""
     n, hidden = int(graph.size), len(params.score)
-    leaves = _sigmoid(graph.features[:n] @ params.leaf + params.leaf_bias)
+    leaves = _sigmoid(np.dot(graph.features[:n], params.leaf) + np.asarray(params.leaf_bias))
     weights = np.concatenate([params.merge[:, :hidden], params.merge[:, hidden:]])
     first, second = np.asarray(graph.edges[graph.edges[:, 1] > 0]).T
     first, second = np.r_[first, second], np.r_[second, first]

@@ -14,9 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PyTree, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, UInt32
 
-from sceneparse_jax.optim.devices import AXIS, SPLIT, WHOLE, map_chunks
+from sceneparse_jax.optim.devices import AXIS, SPLIT, WHOLE, chunk_size, map_chunks
 
 Fitness = Callable[[PyTree], Float[Array, ""]]
 
@@ -63,7 +63,7 @@ def inertia(iteration: ArrayLike, settings: Settings) -> Float[Array, ""]:
         1 + jnp.abs(1 - progress) ** settings.inertia_power,
         (2 - progress) ** (1 / settings.inertia_power),
     )
-    return settings.inertia_end + halves_left * (settings.inertia_start - settings.inertia_end) / 2
+    return settings.inertia_end + halves_left * jnp.subtract(settings.inertia_start, settings.inertia_end) / 2
 
 
 def uniform_pairs(seeds: UInt32[Array, "P 2"], shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -80,15 +80,23 @@ def uniform_pairs(seeds: UInt32[Array, "P 2"], shape: tuple[int, ...]) -> tuple[
     return first, second
 
 
-def draw(key: Key, particles: Int[Array, " P"], like: PyTree) -> tuple[PyTree, PyTree]:
+def draw(key: PRNGKeyArray, particles: Int[Array, " P"], like: PyTree) -> tuple[PyTree, PyTree]:
     """Two uniform copies of `like` per particle. They depend on the particle's number, not on its device."""
+    return _uniform_trees(_seeds(key, particles, like), like)
+
+
+def _seeds(key: PRNGKeyArray, particles: Int[Array, " P"], like: PyTree) -> UInt32[Array, "P leaves 2"]:
+    shape = (len(jax.tree.leaves(like)), 2)
+    return jax.vmap(lambda number: jax.random.bits(jax.random.fold_in(key, number), shape, jnp.uint32))(particles)
+
+
+def _uniform_trees(seeds: UInt32[Array, "P leaves 2"], like: PyTree) -> tuple[PyTree, PyTree]:
     leaves, structure = jax.tree.flatten(like)
-    seeds = jax.vmap(lambda i: jax.random.bits(jax.random.fold_in(key, i), (len(leaves), 2), jnp.uint32))(particles)
     first, second = zip(*(uniform_pairs(seeds[:, i], jnp.shape(leaf)) for i, leaf in enumerate(leaves)), strict=True)
-    return structure.unflatten(first), structure.unflatten(second)
+    return jax.tree.unflatten(structure, first), jax.tree.unflatten(structure, second)
 
 
-def init(key: Key, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
+def init(key: PRNGKeyArray, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
     """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first on it."""
     spread = jax.tree.map(jnp.float32, jax.tree.broadcast(spread, centre))
     place, push = draw(key, jnp.arange(particles), centre)
@@ -110,7 +118,7 @@ def distribute(swarm: Swarm, particles: int, mesh: Mesh) -> Swarm:
 
 
 def step(
-    key: Key,
+    key: PRNGKeyArray,
     swarm: Swarm,
     fitness: Fitness,
     settings: Settings,
@@ -130,23 +138,28 @@ def step(
     def on_device(swarm: Swarm) -> tuple[Swarm, StepInfo]:
         count = len(swarm.real)
         numbers = jnp.arange(count) + (count * jax.lax.axis_index(AXIS) if mesh else 0)
-        swarm, current = _keep_bests(swarm, fitness, rescore, chunk or count)
+        current, best = _score(swarm, fitness, rescore, chunk or count)
+        better = current < best
+        swarm = swarm._replace(best_fitness=jnp.minimum(current, best))
         scores = jnp.stack([swarm.best_fitness, current], axis=1)
         best, current = (jax.lax.all_gather(scores, AXIS, tiled=True) if mesh else scores).T
         winner = jnp.argmin(best) - numbers[0]
         here = (winner >= 0) & (winner < count)
-        leader = jax.tree.map(lambda x: jnp.where(here, x[winner], 0), swarm.best_position)
+        moved_to, kept = (jax.tree.map(lambda x: x[winner], part) for part in (swarm.position, swarm.best_position))
+        leader = jax.tree.map(lambda x, old: jnp.where(here, jnp.where(better[winner], x, old), 0), moved_to, kept)
         swarm = swarm._replace(leader=jax.lax.psum(leader, AXIS) if mesh else leader)
         weight = inertia(swarm.iteration, settings)
         info = StepInfo(best.min(), current.mean(where=jnp.isfinite(current)), weight)
-        return _move(swarm, draw(key, numbers, swarm.leader), weight, settings), info
+        return _move(swarm, better, _seeds(key, numbers, swarm.leader), weight, settings), info
 
     if mesh is None:
         return on_device(swarm)
     return jax.shard_map(on_device, mesh=mesh, in_specs=(_LAYOUT,), out_specs=(_LAYOUT, WHOLE), check_vma=False)(swarm)
 
 
-def _keep_bests(swarm: Swarm, fitness: Fitness, rescore: ArrayLike | None, chunk: int) -> tuple[Swarm, Array]:
+def _score(swarm: Swarm, fitness: Fitness, rescore: ArrayLike | None, chunk: int) -> tuple[Array, Array]:
+    """The fitness of each particle's position, and of its best."""
+
     def score(positions: PyTree) -> Array:
         values = map_chunks(fitness, positions, chunk)
         return jnp.where(swarm.real & jnp.isfinite(values), values, jnp.inf)
@@ -159,16 +172,39 @@ def _keep_bests(swarm: Swarm, fitness: Fitness, rescore: ArrayLike | None, chunk
         current, best = score(swarm.position), swarm.best_fitness
     else:  # A loop of one or two turns compiles the fitness once; a branch would compile it twice.
         current, best = jax.lax.fori_loop(0, 1 + jnp.int32(rescore), score_turn, jnp.stack([swarm.best_fitness] * 2))
-    better = current < best
-    kept = jax.tree.map(lambda x, old: jax.vmap(jnp.where)(better, x, old), swarm.position, swarm.best_position)
-    return swarm._replace(best_position=kept, best_fitness=jnp.minimum(current, best)), current
+    return current, best
 
 
-def _move(swarm: Swarm, randoms: tuple[PyTree, PyTree], weight: Array, settings: Settings) -> Swarm:
-    def accelerate(x: Array, v: Array, own: Array, leader: Array, spread: Array, r1: Array, r2: Array) -> Array:
-        limit = settings.max_speed * spread
-        return jnp.clip(weight * v + settings.c1 * r1 * (own - x) + settings.c2 * r2 * (leader - x), -limit, limit)
+def _move(swarm: Swarm, better: Array, seeds: Array, weight: Array, settings: Settings) -> Swarm:
+    """Updates bests, velocities and positions in place, a few particles at a time, while they are in the cache."""
+    count = len(better)
+    fitting = chunk_size(24 * sum(jnp.size(x) for x in jax.tree.leaves(swarm.leader)))
+    rows = max(size for size in range(1, min(count, fitting) + 1) if count % size == 0)
 
-    velocity = jax.tree.map(accelerate, *swarm[:3], swarm.leader, swarm.spread, *randoms)
-    position = jax.tree.map(jnp.add, swarm.position, velocity)
-    return swarm._replace(position=position, velocity=velocity, iteration=swarm.iteration + 1)
+    def move_rows(number: Array, swarm: Swarm) -> Swarm:
+        def get(tree: PyTree) -> PyTree:
+            return jax.tree.map(
+                lambda x: jax.lax.dynamic_slice_in_dim(x, number * rows, rows, allow_negative_indices=False), tree
+            )
+
+        def put(tree: PyTree, rule: Callable, *parts: PyTree) -> PyTree:
+            new = jax.tree.map(rule, *parts)
+            return jax.tree.map(
+                lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, number * rows, 0, allow_negative_indices=False),
+                tree,
+                new,
+            )
+
+        def accelerate(x: Array, v: Array, own: Array, leader: Array, spread: Array, r1: Array, r2: Array) -> Array:
+            limit = settings.max_speed * spread
+            return jnp.clip(weight * v + settings.c1 * r1 * (own - x) + settings.c2 * r2 * (leader - x), -limit, limit)
+
+        # Each update reads the array that the one before has written, or XLA would compute that one twice.
+        x, v, own = get(swarm[:3])
+        best = put(swarm.best_position, lambda x, own: jax.vmap(jnp.where)(get(better), x, own), x, own)
+        randoms = _uniform_trees(get(seeds), swarm.leader)
+        velocity = put(swarm.velocity, accelerate, x, v, get(best), swarm.leader, swarm.spread, *randoms)
+        position = put(swarm.position, jnp.add, x, get(velocity))
+        return swarm._replace(position=position, velocity=velocity, best_position=best)
+
+    return jax.lax.fori_loop(0, count // rows, move_rows, swarm)._replace(iteration=swarm.iteration + 1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Key, PyTree
+from jaxtyping import PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, rnn
@@ -18,7 +18,7 @@ from sceneparse_jax.rnn import Graph, Params, Quality
 
 __all__ = ["check_settings", "default_settings", "train_network"]
 
-_CHECKS = 6  # times that a descent is judged on the validation images
+_CHECKS = 6  # times that L-BFGS is judged on the validation images
 _STAND_INS = 128  # training images that judge when there are no validation images
 _SEEN_AT_ONCE = 8  # images per device
 _BRIEF_WORK = 3e8  # below this much arithmetic, optimising the code takes longer than running it
@@ -30,7 +30,7 @@ class Kept(NamedTuple):
 
 
 def train_network(
-    key: Key, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run
+    key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run
 ) -> tuple[Params, dict[str, float]]:
     """Returns the network, and its accuracy, mean IoU and coverage at the start, before the swarm and after it.
 
@@ -91,10 +91,12 @@ class _Trainer:
         seen = [jax.device_get(see(params, batch, self.mesh)) for batch in batches]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(graphs)], *seen)
 
-    def descend(self, key: Key) -> Kept:
+    def descend(self, key: PRNGKeyArray) -> Kept:
         settings, adam = self.config.gradient, self.config.gradient.method == "adam"
         size = min(settings.images_per_step, len(self.train)) if adam else len(self.train)
         count = min(settings.steps, settings.max_epochs * len(self.train) // size) if adam else settings.steps
+        # Until its rate has decayed, Adam's weights are noisy, and the best on validation would be the luckiest.
+        checks = 1 if adam else _CHECKS
         dropout = self.config.rnn.dropout * adam
         schedule = steps.Schedule(settings.method, settings.risk, count, settings.learning_rate, dropout)
         descend = self.compiled(steps.descend, 3 * count * size, "schedule")
@@ -105,7 +107,7 @@ class _Trainer:
             step_key = jax.random.fold_in(key, index)
             descent, info = descend(step_key, descent, batch(index), self.objective, schedule, self.mesh)
             figures = {"loss": info.loss, "done": not adam and bool(info.stalled)}
-            if figures["done"] or (count - 1 - index) % -(-count // _CHECKS) == 0:
+            if figures["done"] or (count - 1 - index) % -(-count // checks) == 0:
                 kept = self.better(kept, descent.params)
                 figures |= kept.quality._asdict()
             return (descent, kept), figures
@@ -113,7 +115,7 @@ class _Trainer:
         descent = optim.compiled(gradient.init, ("optimiser",), brief=True)(self.start.params, schedule.optimiser())
         return self.run.loop(settings.method, (descent, self.start), step, count)[1]
 
-    def fly(self, key: Key, params: Params) -> Params:
+    def fly(self, key: PRNGKeyArray, params: Params) -> Params:
         pso, mode, params = self.config.pso, steps.MODES[self.config.pso.mode], jax.device_get(params)
         settings = swarm.Settings(*(pso[name] for name in swarm.Settings._fields))
         size = min(pso.images_per_step or len(self.train), len(self.train))
@@ -139,7 +141,9 @@ class _Trainer:
         state = init(start_key, centre, jax.tree.map(lambda x: pso.spread * x, spread), pso.particles)
         return mode.network(params, jax.device_get(self.run.loop("swarm", state, step, pso.iterations).leader))
 
-    def batches(self, key: Key, size: int, prepare: Callable[[list[Graph]], PyTree]) -> Callable[[int], PyTree]:
+    def batches(
+        self, key: PRNGKeyArray, size: int, prepare: Callable[[list[Graph]], PyTree]
+    ) -> Callable[[int], PyTree]:
         """The batch of each number. It depends on the key alone, so a run can resume at any step."""
         seed, per_epoch = np.asarray(jax.random.key_data(key)).tolist(), len(self.train) // size
 

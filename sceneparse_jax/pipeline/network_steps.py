@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, ArrayLike, Float, Key, PyTree
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from sceneparse_jax import optim, rnn
 from sceneparse_jax.optim import gradient, swarm
@@ -55,7 +55,12 @@ class Schedule(NamedTuple):
 
 
 def descend(
-    key: Key, descent: gradient.Descent, graphs: Graph, objective: Objective, schedule: Schedule, mesh: Mesh | None
+    key: PRNGKeyArray,
+    descent: gradient.Descent,
+    graphs: Graph,
+    objective: Objective,
+    schedule: Schedule,
+    mesh: Mesh | None,
 ) -> tuple[gradient.Descent, gradient.StepInfo]:
     """One gradient step on the risk, with the images split over the devices."""
     if schedule.dropout:
@@ -125,7 +130,7 @@ MODES = {
 
 
 def fly(
-    key: Key,
+    key: PRNGKeyArray,
     state: swarm.Swarm,
     params: Params,
     batch: Graph | Seen,

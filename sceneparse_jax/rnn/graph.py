@@ -62,7 +62,7 @@ def common_shape(graphs: Sequence[Graph]) -> tuple[int, int]:
     regions = max(int(graph.size) for graph in graphs)
     regions += -regions % 16
     edges = max(int(np.count_nonzero(graph.edges[:, 1])) for graph in graphs)
-    return regions, max(edges + -edges % 16, _EDGES_PER_REGION * regions)
+    return regions, max(edges + -edges % 32, 32)
 
 
 def stack(graphs: Sequence[Graph], shape: tuple[int, int] | None = None) -> Graph:

@@ -92,7 +92,7 @@ def greedy_tree(params: Params, graph: Graph, leaves: Float[Array, "N H"], penal
             mass=mass,
             traits=known,
             newest=parent,
-            newest_scores=scores,
+            newest_scores=jnp.asarray(scores),
         )
         write = jax.lax.dynamic_update_index_in_dim
         return forest, write(log, entry, index, 0), write(vectors, vector, index, 0)

@@ -45,7 +45,7 @@ def quality(logits: Float[Array, "B N K"], coverages: Float[Array, " B"], counts
     )
 
 
-def trusted(params: Params, trust: Float[Array, ""]) -> Params:
+def trusted(params: Params, trust: Float[Array, ""] | float) -> Params:
     """Scales what the network adds to the prior. The tree stays as it is."""
     return params._replace(
         label=trust * params.label, label_bias=trust * params.label_bias, context=trust * params.context

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from sceneparse_jax.rnn.graph import Graph
 
@@ -28,7 +28,9 @@ class Params(NamedTuple):
 
 
 @jax.jit(static_argnames=("features", "hidden", "classes", "guided", "context"))
-def init(key: Key, features: int, hidden: int, classes: int, guided: bool = False, context: bool = False) -> Params:
+def init(
+    key: PRNGKeyArray, features: int, hidden: int, classes: int, guided: bool = False, context: bool = False
+) -> Params:
     """A network whose labels are exactly the prior's. If `guided`, its tree starts by joining regions that agree."""
     weights = jax.random.uniform(key, (features + 2 * hidden + classes + 1, hidden), jnp.float32, -1, 1)
     leaf, merge, leaf_prior, score = jnp.split(weights, [features, features + 2 * hidden, len(weights) - 1])
@@ -47,7 +49,7 @@ def init(key: Key, features: int, hidden: int, classes: int, guided: bool = Fals
     )
 
 
-def dot(a: Array, b: Array) -> Array:
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
     """Accelerators round products by default, which would reorder merges whose scores are close."""
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
