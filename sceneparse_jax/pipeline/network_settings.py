@@ -20,7 +20,7 @@ def default_settings() -> dict[str, dict[str, Any]]:
             "tree_weight": 1.0,
             "node_weight": 0.2,
             "guided": True,  # merges also see the prior's classes and the nodes' areas
-            "context": True,  # ancestors in the tree add to each region's logits
+            "context": False,  # ancestors in the tree add to each region's logits
             "dropout": 0.2,  # of the features, under Adam
             "closed_form": False,  # solve the label layer at the end
         },
