@@ -63,7 +63,7 @@ def inertia(iteration: ArrayLike, settings: Settings) -> Float[Array, ""]:
         1 + jnp.abs(1 - progress) ** settings.inertia_power,
         (2 - progress) ** (1 / settings.inertia_power),
     )
-    return settings.inertia_end + halves_left * jnp.subtract(settings.inertia_start, settings.inertia_end) / 2
+    return halves_left * jnp.subtract(settings.inertia_start, settings.inertia_end) / 2 + settings.inertia_end
 
 
 def uniform_pairs(seeds: UInt32[Array, "P 2"], shape: tuple[int, ...]) -> tuple[Array, Array]:
