@@ -44,6 +44,12 @@ def recognise(masks: Sequence[Path], voc: bool) -> tuple[str, Table | None]:
     return "Pascal VOC or CVAT" if voc else "images and masks", None
 
 
+def named_by(classes: Sequence[str]) -> str | None:
+    """The published data set that has exactly these classes, if there is one."""
+    known = {"Stanford Background": _SBD, "MSRC": _MSRC, "Pascal VOC": _VOC}
+    return next((name for name, own in known.items() if set(own) == set(classes)), None)
+
+
 def sbd_scene(area: Mapping[str, float]) -> str | None:
     """The kind of scene, from the pixels of each class, if the classes are Stanford Background's.
 

@@ -1,0 +1,241 @@
+"""The experiments of Cai and Chen (2013)."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from sceneparse_jax import rnn
+from sceneparse_jax.buckets import pad_to
+from sceneparse_jax.data import Example
+from sceneparse_jax.experiments.budget import Budget
+from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
+from sceneparse_jax.features.gist import gist
+from sceneparse_jax.features.unaries import logistic_regression
+from sceneparse_jax.optim import swarm as particles
+from sceneparse_jax.pipeline.model import Model
+from sceneparse_jax.pipeline.network_steps import closed_form
+from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.pipeline.parse import parse
+from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
+
+SWARM, LBFGS, LOGISTIC = "Swarm", "L-BFGS", "Logistic regression"
+POWERS, SPEEDS = (1.0, 2.0, 2.5, 3.0), (0.02, 0.08, 0.25, 1.0, 4.0)
+SHOWN = 6  # images on a sheet
+_SWARM_BUDGET = ("particles", "iterations", "images_per_step")
+
+Trained = tuple[Model, Mapping[str, Any]]
+
+
+def swarm(trial: Trial, budget: Budget) -> Outcome:
+    model, record = _swarm_network(trial, budget)
+    tiles = []
+    for example in trial.networks.test.examples[:SHOWN]:
+        image, truth = example.read()
+        result = parse(model, image)
+        tiles += [(f"{example.name}: truth", image, truth), ("swarm", image, result.region_labels[result.regions])]
+    return Outcome(
+        {SWARM: _row(trial, model, record)},
+        [Curves("best fitness on the batch", "iteration", {SWARM: _curve(record, "best_fitness")})],
+        [("Examples", trial.picture("swarm_examples", tiles, 4))],
+    )
+
+
+def lbfgs(trial: Trial, budget: Budget) -> Outcome:
+    model, record = _lbfgs_network(trial, budget)
+    return Outcome({LBFGS: _row(trial, model, record)}, [Curves("fitness", "step", {LBFGS: _curve(record, "loss")})])
+
+
+def logistic(trial: Trial, budget: Budget) -> Outcome:
+    train, test = rnn.stack(trial.networks.prepared.train), trial.networks.test_graphs
+    known = np.asarray(train.counts).any(axis=-1)
+    labels, classes = np.asarray(train.counts)[known].argmax(axis=1), len(trial.data.classes)
+    weights, bias = logistic_regression(np.asarray(train.features)[known], labels, classes)
+    counts = [np.asarray(graph.counts) for graph in test]
+    return Outcome(
+        {
+            LOGISTIC: trial.accuracy(counts, [(graph.features @ weights + bias).argmax(axis=1) for graph in test]),
+            "The best labels that these regions allow": trial.accuracy(counts, [x.argmax(axis=1) for x in counts]),
+        }
+    )
+
+
+def gradient_free(trial: Trial, budget: Budget) -> Outcome:
+    flown, _ = _swarm_network(trial, budget)
+    solved = jax.jit(closed_form)(flown.network, rnn.stack(trial.networks.prepared.train))
+    rows = {"Swarm, then a closed-form label layer": _row(trial, dataclasses.replace(flown, network=solved), {})}
+    for hidden in dict.fromkeys((flown.config.rnn.hidden, budget.wide_hidden)):
+        config = trial.config("paper_pso", {"pso.iterations": 0, "rnn.closed_form": True, "rnn.hidden": hidden})
+        trained = trial.networks.model(f"closed_form-{hidden}", config)
+        rows[f"{hidden} random units and a closed-form label layer"] = _row(trial, *trained)
+    return Outcome(rows)
+
+
+def inertia(trial: Trial, budget: Budget) -> Outcome:
+    outcome = _short_swarms(trial, budget, "inertia_power", {f"r = {power:g}": power for power in POWERS})
+    steps, pso = np.linspace(0, budget.curve_iterations, 41), trial.config("paper_pso").pso
+    lines = {}
+    for name, power in zip(outcome.rows, POWERS, strict=True):
+        settings = particles.Settings(budget.curve_iterations, 0, 0, pso.inertia_start, pso.inertia_end, power)
+        lines[name] = list(zip(steps.tolist(), particles.inertia(steps, settings).tolist(), strict=True))
+    return outcome._replace(curves=[Curves("inertia", "iteration", lines), *outcome.curves])
+
+
+def speed(trial: Trial, budget: Budget) -> Outcome:
+    return _short_swarms(trial, budget, "max_speed", {f"bound {bound:g}": bound for bound in SPEEDS})
+
+
+def scenes(trial: Trial, budget: Budget) -> Outcome:
+    networks, seen = trial.networks, trial.plan.train + trial.plan.validation
+    truth, known = [example.scene for example in networks.test.examples], [example.scene for example in seen]
+    if not (any(truth) and any(known)):
+        return Outcome({}, note="Not run: the data names no scenes. Add a scenes.csv.")
+
+    graphs = [*networks.prepared.train, *networks.prepared.validation, *networks.test_graphs]
+    vectors = {}
+    for name, (model, _) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items():
+        nodes = (rnn.trim(rnn.predict(model.network, graph), int(graph.size)).vectors for graph in graphs)
+        mean, top = zip(*((np.mean(each, axis=0), each[-1]) for each in nodes), strict=True)
+        vectors |= {f"{name}, mean of all nodes": np.stack(mean), f"{name}, top node": np.stack(top)}
+    vectors["Gist"] = np.stack(list(thread_map(_gist, seen + networks.test.examples, "Gist")))
+
+    guesses = {"Always the commonest scene": [max(sorted(filter(None, known)), key=known.count)] * len(truth)}
+    for name, each in vectors.items():
+        guesses[name] = list(map(fit_scene_classifier(each[: len(seen)], known), each[len(seen) :]))  # type: ignore[arg-type]
+    right = {name: [a == b for a, b in zip(each, truth, strict=True) if b] for name, each in guesses.items()}
+    return Outcome({name: {"scene_accuracy": float(np.mean(each))} for name, each in right.items()})
+
+
+def trees(trial: Trial, budget: Budget) -> Outcome:
+    graphs = [graph for graph in trial.networks.test_graphs if graph.counts.any()]
+    found = {
+        name: [rnn.predict(model.network, graph).children for graph in graphs]
+        for name, (model, _) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items()
+    }
+    scale, noise = trial.networks.prepared.standard.scale, np.random.default_rng(trial.seed)
+    # A region's first three features are its mean colour in CIELAB.
+    found["Merged by colour"] = [ward_children(graph, graph.features[:, :3] / scale[:3]) for graph in graphs]
+    found["Random"] = [ward_children(graph, noise.normal(size=(len(graph.area), 32))) for graph in graphs]
+    coverages = {name: list(map(jax.jit(rnn.coverage), graphs, children)) for name, children in found.items()}
+    return Outcome({name: {"coverage": float(np.mean(each or 0))} for name, each in coverages.items()})
+
+
+def ward_children(graph: rnn.Graph, points: Any) -> np.ndarray:
+    """The tree that joins neighbouring regions by Ward's criterion on their points, padded as the network's is."""
+    from sklearn.cluster import ward_tree  # slow to import
+
+    size, padded = int(graph.size), len(graph.area)
+    children = np.zeros((0, 2), np.int32)
+    if size > 1:
+        links = sparse.csr_matrix((np.ones(len(graph.edges)), tuple(graph.edges.T)), (size, size))
+        children = ward_tree(points[:size], connectivity=links)[0].astype(np.int32)
+    return pad_to(np.where(children < size, children, children + padded - size), (padded - 1,), rnn.NO_NODE)
+
+
+def _gist(example: Example) -> np.ndarray:
+    return gist(example.read()[0])
+
+
+def _swarm_network(trial: Trial, budget: Budget) -> Trained:
+    config = trial.config("paper_pso", {f"pso.{name}": getattr(budget, name) for name in _SWARM_BUDGET})
+    return trial.networks.model(f"paper_pso-{budget.particles}x{budget.iterations}x{budget.images_per_step}", config)
+
+
+def _lbfgs_network(trial: Trial, budget: Budget) -> Trained:
+    config = trial.config("paper_lbfgs", {"gradient.steps": budget.lbfgs_steps})
+    return trial.networks.model(f"paper_lbfgs-{budget.lbfgs_steps}", config)
+
+
+def _short_swarms(trial: Trial, budget: Budget, setting: str, values: Mapping[str, float]) -> Outcome:
+    """All see the same batches, so their fitness can be compared at each iteration."""
+    rows, lines = {}, {}
+    short = {"pso.particles": budget.curve_particles, "pso.iterations": budget.curve_iterations}
+    for name, value in values.items():
+        config = trial.config("paper_pso", short | {f"pso.{setting}": value})
+        pso = config.pso
+        folder = f"short-{pso.particles}x{pso.iterations}-r{pso.inertia_power:g}-v{pso.max_speed:g}"
+        model, record = trial.networks.model(folder, config)
+        rows[name], lines[name] = _row(trial, model, record), _curve(record, "best_fitness")
+    return Outcome(rows, [Curves("best fitness on the batch", "iteration", lines)])
+
+
+def _row(trial: Trial, model: Model, record: Mapping[str, Any]) -> Row:
+    def accuracy(graphs: Sequence[rnn.Graph]) -> Row:
+        labels = [np.argmax(np.asarray(rnn.predict(model.network, graph).leaf_logits), axis=1) for graph in graphs]
+        return trial.accuracy([np.asarray(graph.counts) for graph in graphs], labels)
+
+    row = accuracy(trial.networks.test_graphs)
+    if validation := trial.networks.prepared.validation:
+        row["validation_accuracy"] = accuracy(validation)["pixel_accuracy"]
+    return row | ({"training_seconds": record["cpu_seconds"]} if record.get("cpu_seconds") else {})
+
+
+def _curve(record: Mapping[str, Any], figure: str) -> list[tuple[float, float]]:
+    return [(line["step"], line[figure]) for line in record["history"] if line.get(figure) is not None]
+
+
+def _swarm_seconds(particles: int, iterations: int, images: int) -> float:
+    return 10 + 0.0007 * particles * iterations * images
+
+
+def _short_seconds(budget: Budget) -> float:
+    return _swarm_seconds(budget.curve_particles, budget.curve_iterations, 8)
+
+
+EXPERIMENTS = {
+    "swarm": Experiment(
+        "The network trained by the swarm (Table 1)",
+        swarm,
+        _SWARM_BUDGET,
+        lambda b, n: _swarm_seconds(b.particles, b.iterations, min(b.images_per_step or n.train, n.train)),
+        ("features",),
+    ),
+    "lbfgs": Experiment(
+        "The network trained by L-BFGS (Table 1)",
+        lbfgs,
+        ("lbfgs_steps",),
+        lambda b, n: 20 + 0.002 * b.lbfgs_steps * n.train,
+        ("features",),
+    ),
+    "logistic": Experiment(
+        "Logistic regression on the same features (Table 1)", logistic, (), lambda b, n: 0.01 * n.train, ("features",)
+    ),
+    "gradient_free": Experiment(
+        "The network with no gradient",
+        gradient_free,
+        (*_SWARM_BUDGET, "wide_hidden"),
+        lambda b, n: 10 + 4e-5 * b.wide_hidden * n.train,
+        ("features", "swarm"),
+    ),
+    "scenes": Experiment(
+        "Scene classification",
+        scenes,
+        (*_SWARM_BUDGET, "lbfgs_steps"),
+        lambda b, n: 0.03 * (n.train + n.test),
+        ("features", "swarm", "lbfgs"),
+    ),
+    "trees": Experiment(
+        "How well the trees cover the true regions",
+        trees,
+        (*_SWARM_BUDGET, "lbfgs_steps"),
+        lambda b, n: 0.03 * n.test,
+        ("features", "swarm", "lbfgs"),
+    ),
+    "inertia": Experiment(
+        "Inertia curves (Figure 4)",
+        inertia,
+        ("curve_particles", "curve_iterations"),
+        lambda b, n: len(POWERS) * _short_seconds(b),
+        ("features",),
+    ),
+    "speed": Experiment(
+        "The bound on the swarm's speed",
+        speed,
+        ("curve_particles", "curve_iterations"),
+        lambda b, n: len(SPEEDS) * _short_seconds(b),
+        ("features",),
+    ),
+}
