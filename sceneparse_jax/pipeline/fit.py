@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, rnn
 from sceneparse_jax.data import Dataset
-from sceneparse_jax.pipeline import store
+from sceneparse_jax.pipeline import hosts, store
 from sceneparse_jax.pipeline.beam import BeamModel, fit_beam
 from sceneparse_jax.pipeline.decide import HeldOut, tune
 from sceneparse_jax.pipeline.model import Model
@@ -47,9 +47,10 @@ def fit(
     with locked(workdir):
         planned = plan(data, config)
         claim(workdir, {"data": planned.fingerprint, "rules": held, **dict(flatten(config))})
-        if not (workdir / store.DESCRIPTION).exists():
+        if not hosts.agree((workdir / store.DESCRIPTION).exists()):
             with training(workdir) as run:
-                store.save(_train(planned, config, held, run), workdir)
+                model = _train(planned, config, held, run)
+                hosts.on_first(lambda: store.save(model, workdir))
         return store.load(workdir)
 
 

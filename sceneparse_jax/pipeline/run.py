@@ -5,7 +5,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 
 from sceneparse_jax import files
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.pipeline import hosts
 
 State = TypeVar("State")
 
@@ -52,7 +53,7 @@ class Run:
                 lines.append({"stage": name, "step": len(lines)} | {k: _number(v) for k, v in figures.items()})
                 self._record(lines[-1:])
                 bar.update()
-                if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                if self.workdir and hosts.agree(time.monotonic() - saved_at > CHECKPOINT_SECONDS):
                     self._save_tree(name, state, lines)
                     saved_at, saved_lines = time.monotonic(), len(lines)
         if len(lines) > saved_lines:
@@ -71,7 +72,7 @@ class Run:
 
     def _record(self, lines: list[dict[str, Any]]) -> None:
         self.history += lines
-        if self.workdir:
+        if self.workdir and hosts.is_first():
             self.workdir.mkdir(parents=True, exist_ok=True)
             with (self.workdir / "history.jsonl").open("a", encoding="utf-8") as history:
                 history.writelines(json.dumps(line) + "\n" for line in lines)
@@ -84,8 +85,9 @@ class Run:
 
     def _save(self, name: str, arrays: Mapping[str, Any], lines: list[dict[str, Any]]) -> None:
         if path := self._checkpoint(name):
-            tensors = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-            files.write_bytes(path, safetensors.numpy.save(tensors, {"history": json.dumps(lines)}))
+            tensors = {key: np.asarray(array, order="C") for key, array in hosts.fetch(arrays).items()}
+            if hosts.is_first():
+                files.write_bytes(path, safetensors.numpy.save(tensors, {"history": json.dumps(lines)}))
 
     def _restore(self, name: str) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]] | None:
         path = self._checkpoint(name)
@@ -107,17 +109,27 @@ def _number(value: Any) -> Any:
 @contextmanager
 def locked(workdir: Path) -> Iterator[None]:
     """Keeps other processes out of a folder. The system drops the lock when its holder dies."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{workdir} is in use by another process. Wait for it, or name another folder.") from None
-    with lock:
+
+    def lock() -> None:
+        workdir.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(filelock.FileLock(workdir / ".lock").acquire(blocking=False))
+        except filelock.Timeout:
+            raise InputError(f"{workdir} is in use by another process. Wait for it, or name another folder.") from None
+
+    with ExitStack() as stack:
+        hosts.on_first(lock)
         yield
 
 
 def claim(workdir: Path, identity: dict[str, Any]) -> None:
     """Marks a folder as this run's, or refuses one that holds a run with other settings, data or rules."""
+    hosts.require_same(identity, "The processes differ in their data, settings or rules. Give all the same.")
+    hosts.on_first(lambda: _claim(workdir, identity))
+    hosts.require_same((workdir / "run.json").exists(), f"Some hosts do not see {workdir}. Use a shared folder.")
+
+
+def _claim(workdir: Path, identity: dict[str, Any]) -> None:
     path = workdir / "run.json"
     identity = json.loads(json.dumps(identity))
     if not path.exists():
@@ -129,13 +141,14 @@ def claim(workdir: Path, identity: dict[str, Any]) -> None:
         saved = dict(json.loads(path.read_text(encoding="utf-8-sig")))
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Name another folder.") from error
-    if differing := [key for key in identity if saved.get(key) != identity[key]]:
+    # A setting that the saved run lacks was added by a later version, and does not set it apart.
+    if differing := [key for key, value in saved.items() if identity.get(key) != value]:
         raise InputError(f"{workdir} holds a run that differs in {', '.join(differing[:5])}. Name another folder.")
 
 
 @contextmanager
 def training(workdir: Path) -> Iterator[Run]:
     """A run in a claimed folder. Its checkpoints go once the body has saved the model."""
-    files.write_bytes(workdir / "history.jsonl", b"")  # filled again from the checkpoints
+    hosts.on_first(lambda: files.write_bytes(workdir / "history.jsonl", b""))  # filled again from the checkpoints
     yield Run(workdir)
-    shutil.rmtree(workdir / "checkpoints", ignore_errors=True)
+    hosts.on_first(lambda: shutil.rmtree(workdir / "checkpoints", ignore_errors=True))
