@@ -11,12 +11,13 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, rnn
 from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax.pipeline import hosts
 from sceneparse_jax.pipeline import network_steps as steps
 from sceneparse_jax.pipeline.network_settings import check_settings, default_settings
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.rnn import Graph, Params, Quality
 
-__all__ = ["check_settings", "default_settings", "train_network"]
+__all__ = ["Begun", "begin", "check_settings", "default_settings", "finish", "train_network"]
 
 _CHECKS = 6  # times that L-BFGS is judged on the validation images
 _STAND_INS = 128  # training images that judge when there are no validation images
@@ -29,6 +30,14 @@ class Kept(NamedTuple):
     quality: Quality
 
 
+class Begun(NamedTuple):
+    """Training up to the swarm. Swarms with other coefficients can all start from it."""
+
+    trainer: "_Trainer"
+    kept: Kept
+    swarm_key: PRNGKeyArray
+
+
 def train_network(
     key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run
 ) -> tuple[Params, dict[str, float]]:
@@ -36,6 +45,11 @@ def train_network(
 
     The figures are those of the validation images, or of some training images if those have no known pixel.
     """
+    trainer, kept, swarm_key = begun = begin(key, train, validation, config, run)
+    return finish(begun, trainer.fly(swarm_key, kept.params) if config.pso.iterations else kept.params)
+
+
+def begin(key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run) -> Begun:
     check_settings(config)
     if not any(graph.counts.any() for graph in validation):
         validation = train[:: -(-len(train) // _STAND_INS)]
@@ -43,12 +57,16 @@ def train_network(
     features, classes = train[0].features.shape[1], train[0].counts.shape[1]
     params = rnn.init(init_key, features, config.rnn.hidden, classes, config.rnn.guided, config.rnn.context)
     trainer = _Trainer(jax.device_get(params), train, validation, config, run)
+    return Begun(
+        trainer, trainer.start if config.gradient.method == "none" else trainer.descend(descent_key), swarm_key
+    )
 
-    stages = {"start": trainer.start}
-    kept = trainer.start if config.gradient.method == "none" else trainer.descend(descent_key)
-    stages["before_swarm"], params = kept, kept.params
+
+def finish(begun: Begun, params: Params) -> tuple[Params, dict[str, float]]:
+    """Judges the network that the swarm ended on."""
+    (trainer, kept, _), config, train = begun, begun.trainer.config, begun.trainer.train
+    stages = {"start": trainer.start, "before_swarm": kept}
     if config.pso.iterations:
-        params = trainer.fly(swarm_key, params)
         kept = trainer.better(kept, params)
     stages["after_swarm"] = kept
     if config.rnn.closed_form:
@@ -88,7 +106,7 @@ class _Trainer:
         params, size = jax.device_get(params), _SEEN_AT_ONCE * self.mesh.size
         filled = graphs + graphs[-1:] * (-len(graphs) % size)
         batches = (rnn.stack(filled[first : first + size], self.shape) for first in range(0, len(filled), size))
-        seen = [jax.device_get(see(params, batch, self.mesh)) for batch in batches]
+        seen = [hosts.fetch(see(params, batch, self.mesh)) for batch in batches]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(graphs)], *seen)
 
     def descend(self, key: PRNGKeyArray) -> Kept:

@@ -133,10 +133,13 @@ def _details(parse: Parse) -> dict[str, Any]:
 
 
 def _write_cover(path: Path, classes: Classes, images: Iterable[Labelled]) -> None:
+    rows = ([image.name, *(f"{share:.6f}" for share in image.cover)] for image in images)
+    write_csv(path, [["image", *classes.names], *rows])
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
     table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["image", *map(_as_text, classes.names)])
-    writer.writerows([_as_text(image.name), *(f"{share:.6f}" for share in image.cover)] for image in images)
+    csv.writer(table).writerows([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     text = table.getvalue()
     files.write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))  # Excel needs the mark
 

@@ -1,12 +1,13 @@
-"""Line plots, as SVG."""
+"""Plots, as SVG."""
 
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -26,15 +27,32 @@ _STYLE: Any = {
 
 
 def line_plot(title: str, x_label: str, lines: Mapping[str, Points]) -> bytes:
-    file = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # matplotlib only measures the text
-        figure = Figure(figsize=(3.8, 2.5))
-        axes = figure.add_axes((0.19, 0.18, 0.77, 0.7), title=title, xlabel=x_label)
+    def draw(axes: Axes) -> None:
         drawn = [axes.plot(*zip(*line, strict=True), marker="o" * (len(line) < 20))[0] for line in lines.values()]
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         if len(lines) > 1:
             axes.legend(drawn, list(lines), frameon=False)
+
+    return _svg(title, x_label, draw)
+
+
+def strip_plot(title: str, x_label: str, groups: Mapping[str, Sequence[float]]) -> bytes:
+    """A column of dots for each group, and a line through their means."""
+
+    def draw(axes: Axes) -> None:
+        names = [name for name, values in groups.items() for _ in values]
+        axes.scatter(names, [value for values in groups.values() for value in values], s=14, alpha=0.4)
+        axes.plot(list(groups), [sum(values) / len(values) for values in groups.values()], marker="_", markersize=14)
+
+    return _svg(title, x_label, draw)
+
+
+def _svg(title: str, x_label: str, draw: Callable[[Axes], None]) -> bytes:
+    file = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # matplotlib only measures the text
+        figure = Figure(figsize=(3.8, 2.5))
+        draw(figure.add_axes((0.19, 0.18, 0.77, 0.7), title=title, xlabel=x_label))
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return file.getvalue()
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.pipeline.outputs import write_csv
 from sceneparse_jax.report import page
-from sceneparse_jax.sweep.formats import strip_plot, write_csv
+from sceneparse_jax.report.plots import strip_plot
 from sceneparse_jax.sweep.trials import METRICS, RESULT, Sweep, Trial
 
 CSV, PAGE = OUTPUTS = ("results.csv", "sweep.html")

@@ -15,8 +15,7 @@ from sceneparse_jax import optim, rnn
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.pipeline import network_steps as steps
 from sceneparse_jax.pipeline.fit import stage_keys
-from sceneparse_jax.pipeline.network import _Trainer as Trainer
-from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.network import Begun, begin, finish, train_network
 from sceneparse_jax.pipeline.prepare import Prepared
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.sweep.trials import digest
@@ -53,29 +52,17 @@ def train_networks(prepared: Prepared, configs: Sequence[ConfigDict], run: Run) 
             for config, own in zip(configs, runs, strict=True)
         ]
 
-    descended: dict[str, Any] = {}
+    begun: dict[str, Begun] = {}
+    starts = []
     for config in configs:
-        if (name := digest(config.seed, config.rnn.to_dict())) not in descended:
-            init_key, descent_key, swarm_key = jax.random.split(stage_keys(config.seed)[0], 3)
-            sizes = prepared.train[0].features.shape[1], config.rnn.hidden, len(prepared.classes)
-            params = jax.device_get(rnn.init(init_key, *sizes, config.rnn.guided, config.rnn.context))
-            trainer = Trainer(params, prepared.train, prepared.validation, config, own_run(name))
-            kept = trainer.start if config.gradient.method == "none" else trainer.descend(descent_key)
-            descended[name] = trainer, kept, swarm_key
-    starts = [descended[digest(config.seed, config.rnn.to_dict())] for config in configs]
-    flown = _fly(starts, configs, run) if configs[0].pso.iterations else [kept.params for _, kept, _ in starts]
-
-    trained = []
-    for lane, ((trainer, kept, _), params) in enumerate(zip(starts, flown, strict=True)):
-        stages = {"start": trainer.start, "before_swarm": kept}
-        kept = stages["after_swarm"] = trainer.better(kept, params) if configs[0].pso.iterations else kept
-        if configs[0].rnn.closed_form:
-            solved = jax.jit(steps.closed_form)(params, rnn.stack(prepared.train))
-            kept = stages["closed_form"] = trainer.better(kept, solved)
-        figures = {f"{x}_{stage}": float(y) for stage, at in stages.items() for x, y in at.quality._asdict().items()}
-        history = trainer.run.history + [_of_lane(line, lane) for line in run.history]
-        trained.append(Trained(jax.device_get(kept.params), figures, history))
-    return trained
+        if (name := digest(config.seed, config.rnn.to_dict())) not in begun:
+            begun[name] = begin(stage_keys(config.seed)[0], prepared.train, prepared.validation, config, own_run(name))
+        starts.append(begun[name])
+    flown = _fly(starts, configs, run) if configs[0].pso.iterations else [start.kept.params for start in starts]
+    return [
+        Trained(*finish(start, params), start.trainer.run.history + [_of_lane(line, lane) for line in run.history])
+        for lane, (start, params) in enumerate(zip(starts, flown, strict=True))
+    ]
 
 
 def fly_lanes(
@@ -103,8 +90,8 @@ def fly_lanes(
     return optim.map_devices(fly, (index, batches[0], rescore), (states, lanes, batches[1]), chunk, mesh)
 
 
-def _fly(starts: Sequence[Any], configs: Sequence[ConfigDict], run: Run) -> list[rnn.Params]:
-    first, pso = starts[0][0], configs[0].pso
+def _fly(starts: Sequence[Begun], configs: Sequence[ConfigDict], run: Run) -> list[rnn.Params]:
+    first, pso = starts[0].trainer, configs[0].pso
     mode, size = steps.MODES[pso.mode], min(pso.images_per_step or len(first.train), len(first.train))
     init = optim.compiled(swarm.init, ("particles",), brief=True)
     states, lanes, sources = [], [], {}

@@ -1,0 +1,139 @@
+"""The command, with real jobs."""
+
+import csv
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import sceneparse_jax as sp
+from sceneparse_jax.cli.main import main
+from sceneparse_jax.config import override
+from sceneparse_jax.data import training_split
+from sceneparse_jax.pipeline.fit import stage_keys
+from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.run import Run
+from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, tasks
+from sceneparse_jax.sweep.shared import load_prepared
+from sceneparse_jax.sweep.swarms import train_networks
+
+
+def table(workdir):
+    return list(csv.DictReader((workdir / "results.csv").read_text(encoding="utf-8-sig").splitlines()))
+
+
+@pytest.fixture(scope="module")
+def command(tiny_data, tiny_flags, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("sweep") / "a b"
+    return workdir, ["sweep", f"--data={tiny_data}", f"--workdir={workdir}", *tiny_flags]
+
+
+@pytest.fixture(scope="module")
+def swept(command):
+    assert main([*command[1], "--grid", "pso.c1=1.5"]) == 0
+    return command[0]
+
+
+@pytest.fixture
+def submitted(monkeypatch):
+    """Runs the jobs in this process, which spares their imports, and lists them."""
+    listed = []
+
+    def run_jobs(work, *_):
+        listed.extend(work)
+        return {name: error for job in work for name, error in jobs._Job(job, local=False)().items()}
+
+    monkeypatch.setattr(schedule, "run_jobs", run_jobs)
+    return listed
+
+
+def test_a_run_is_the_model_that_train_makes(swept, tiny_run):
+    (row,) = table(swept)
+    ours, trained = sp.load(swept / row["run"]), sp.load(tiny_run)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours.network, trained.network)
+    assert float(row["pixel_accuracy"]) == pytest.approx(trained.figures["search"]["after"]["pixel_accuracy"])
+    assert "best_fitness" in json.loads((swept / row["run"] / "history.jsonl").read_text().splitlines()[-1])
+
+
+def test_a_failure_stops_no_other_run_and_only_it_is_run_again(swept, command, submitted, monkeypatch, capsys):
+    real, arguments = tasks.train, [*command[1], "--grid=pso.c1=1.5,0.5", "--grid=pso.steps_per_batch=1,2,4"]
+
+    def failing(trials, workdir):
+        if trials[0].config.pso.steps_per_batch == 1:
+            raise MemoryError("<b>none</b> left")
+        real(trials, workdir)
+
+    monkeypatch.setattr(tasks, "train", failing)
+    assert main(arguments) == 1
+    assert len(submitted) == 3  # one for each program, and none to prepare
+    rows = [(row["pso.steps_per_batch"], row["rank"], row["status"], row["error"]) for row in table(swept)]
+    assert [row[2] for row in rows[:4]] == ["done"] * 4
+    assert rows[4:] == [("1", "", "failed", "MemoryError: <b>none</b> left")] * 2
+    assert "&lt;b&gt;none" in (swept / "sweep.html").read_text(encoding="utf-8")
+
+    monkeypatch.setattr(tasks, "train", real)
+    assert main(arguments) == main(arguments) == 0
+    assert len(submitted) == 4
+    assert "6 already done and 0 failed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("mode", ["labels", "weights"])
+def test_swarms_flown_together_match_those_flown_alone(swept, tiny_config, mode, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)  # or a large machine would fly these few one by one
+    prepared = load_prepared(next((swept / "prepared").iterdir()))
+    base = {"gradient.method": "none", "pso.mode": mode, "pso.iterations": 4, "pso.steps_per_batch": 2}
+    base["pso.images_per_step"] = 2 * (mode == "weights")
+    changes = [{}, {"pso.c2": 0.3, "pso.inertia_start": 0.2, "pso.spread": 2.0}, {"seed": 5, "rnn.kappa": 0.5}]
+    configs = [override(tiny_config, base | change) for change in changes]
+
+    curves = set()
+    for config, together in zip(configs, train_networks(prepared, configs, Run()), strict=True):
+        run = Run()
+        network, figures = train_network(stage_keys(config.seed)[0], prepared.train, prepared.validation, config, run)
+        assert together.history == [pytest.approx(line, abs=1e-4) for line in run.history]
+        assert together.figures == pytest.approx(figures, abs=1e-4)
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), together.network, network)
+        curves.add(tuple(line["mean_fitness"] for line in run.history))
+    assert len(curves) == 3
+
+
+def test_a_killed_job_is_a_failed_one(tmp_path):
+    def die():
+        import os
+
+        os._exit(9)
+
+    errors = jobs.run_jobs([{"first": die}], jobs.Cluster(), tmp_path, "jobs")
+    assert "killed" in errors["first"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "varies nothing"),
+        (["--grid=pso.c1"], "NAME=VALUE"),
+        (["--grid=pso.c1=1", "--grid=pso.c1=2"], "twice"),
+        (["--grid=pso.c1=1,2", "--config.pso.c1=3"], "is swept"),
+        (["--fold=0", "--folds=1,2"], "not both"),
+        (["--seeds=0,1", "--sbatch=partition=gpu"], "without --slurm"),
+        (["--seeds=0,1"], "already holds results.csv"),
+    ],
+)
+def test_a_bad_command_changes_nothing(command, tmp_path, arguments, message, capsys):
+    (tmp_path / "results.csv").write_text("mine")
+    assert main([*command[1], f"--workdir={tmp_path}", *arguments]) == 1
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_the_beam_model_is_ranked_on_images_that_it_never_saw(tiny_data, tmp_path, submitted):
+    config = override(sp.get_config("paper_beam:quick"), {"regions.count": 24})
+    data = sp.load_dataset(tiny_data, fold=0)
+    summary = run_sweep(make_sweep(config, grid={"beam.pairwise": [0, 10]}, folds=[0]), lambda _: data, tmp_path)
+    assert (len(submitted), summary.failed) == (1, [])
+
+    train, validation = training_split(data, config.validation_fraction, config.seed)
+    model = sp.fit(train, override(config, {"validation_fraction": 0, "beam.pairwise": 0}))
+    (row,) = (row for row in table(tmp_path) if row["beam.pairwise"] == "0.0")
+    assert float(row["pixel_accuracy"]) == sp.evaluate(model, validation).pixel_accuracy
