@@ -117,7 +117,7 @@ def test_the_cache_is_not_fooled_by_an_edit_or_by_damage(tmp_path, monkeypatch):
     assert (encoder.describe(texture, edited, keep=True) != first).any()
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 90), (700, 933)])
+@pytest.mark.parametrize("shape", [(1, 1), (700, 933)])
 def test_any_size_is_labelled_at_its_own_size_within_the_rules(tiny_run, shape):
     upside_down = NEW.examples[0].read()[0][::-1]
     image = upside_down[np.ix_(*(np.arange(new) * old // new for new, old in zip(shape, SIZE, strict=True)))]

@@ -1,0 +1,60 @@
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sceneparse_jax as sp
+
+FORMAT_1 = Path(__file__).parents[1] / "saved" / "format1"
+
+
+@pytest.fixture
+def folder(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "run")
+
+
+def test_a_model_of_format_1_gives_the_labels_it_gave_when_saved():
+    expected = np.load(FORMAT_1 / "expected.npz")
+    result = sp.parse(sp.load(FORMAT_1), expected["image"])
+    assert (result.labels == expected["labels"]).mean() > 0.99  # rounding differs between processors
+    assert result.scene == expected["scene"]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("model.safetensors", lambda content: content[:-9], "cut short"),
+        ("model.safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "changed"),
+        ("model.json", lambda content: content[:200], "cut short"),
+        ("model.json", lambda content: b"[]", "not a sceneparse model"),
+        ("model.json", lambda content: content.replace(b'"sky"', b'"ski"'), "edited"),
+        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("model_rules.toml", lambda content: b'never = [["skye", "below", "grass"]]', "did you mean 'sky'"),
+    ],
+)
+def test_a_damaged_model_is_named(folder, name, damage, message):
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(sp.InputError, match=f"{name}.*{message}"):
+        sp.load(folder)
+
+
+def test_windows_line_endings_are_no_edit(folder, tiny_run):
+    text = json.dumps(json.loads((folder / "model.json").read_text()), indent=4)
+    (folder / "model.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert sp.load(folder).classes == sp.load(tiny_run).classes
+
+
+def test_the_rules_file_may_be_edited(folder):
+    (folder / "model_rules.toml").write_text('never = [["tree", "with", "water"]]')
+    assert sp.load(folder).rules == (("tree", "with", "water"),)
+
+
+def test_saving_never_replaces_another_model(folder):
+    model = sp.load(folder)
+    sp.save(model, folder)
+    with pytest.raises(sp.InputError, match="another model"):
+        sp.save(dataclasses.replace(model, smoothing=model.smoothing._replace(border=9.0)), folder)
+    assert sp.load(folder).smoothing == model.smoothing
