@@ -150,5 +150,11 @@ def _claim(workdir: Path, identity: dict[str, Any]) -> None:
 def training(workdir: Path) -> Iterator[Run]:
     """A run in a claimed folder. Its checkpoints go once the body has saved the model."""
     hosts.on_first(lambda: files.write_bytes(workdir / "history.jsonl", b""))  # filled again from the checkpoints
-    yield Run(workdir)
+    try:
+        yield Run(workdir)
+    except InputError:
+        if hosts.is_first() and not (workdir / "checkpoints").exists():  # nothing to keep: mended input may start here
+            for name in ("history.jsonl", "run.json"):
+                (workdir / name).unlink()
+        raise
     hosts.on_first(lambda: shutil.rmtree(workdir / "checkpoints", ignore_errors=True))

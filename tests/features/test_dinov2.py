@@ -31,7 +31,11 @@ def test_no_network_names_the_recipe_that_needs_none(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("model.safetensors", b"cut", "damaged"), ("config.json", b"{", "damaged"), ("config.json", b"{}", "not a DINOv2")],
+    [
+        ("model.safetensors", b"cut", "damaged"),
+        ("config.json", b"{", "damaged"),
+        ("config.json", b"{}", "not a DINOv2"),
+    ],
 )
 def test_a_bad_checkpoint_is_refused(tmp_path, name, content, message):
     (vit.write_checkpoint(tmp_path) / name).write_bytes(content)

@@ -47,7 +47,9 @@ def test_the_same_seed_gives_the_same_model_and_saving_keeps_it(tiny_data, tiny_
     assert before.scene == after.scene
 
 
-def test_a_run_whose_disk_keeps_filling_ends_with_the_same_model(tiny_data, tiny_run, tiny_config, tmp_path, monkeypatch):
+def test_a_run_whose_disk_keeps_filling_ends_with_the_same_model(
+    tiny_data, tiny_run, tiny_config, tmp_path, monkeypatch
+):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
     data, replace, writes = sp.load_dataset(tiny_data), files.os.fsync, iter(range(1, 1000))
 
@@ -147,3 +149,11 @@ def test_pretrained_features_from_a_folder_in_tiles(tiny_data, tiny_config, tmp_
     encoder._backbone.cache_clear()
     with pytest.raises(sp.InputError, match="other weights"):
         sp.parse(model, NEW.examples[0].read()[0][::-1])
+
+
+def test_data_that_cannot_train_leaves_the_folder_free(tiny_config, tmp_path):
+    data = sp.from_arrays([NEW.examples[0].read()[0]], [np.zeros(SIZE, np.uint8)], NEW.classes.names)
+    unknown = dataclasses.replace(data.examples[0], read=lambda: (NEW.examples[0].read()[0], np.full(SIZE, -1, "i2")))
+    with pytest.raises(sp.InputError, match="unknown"):
+        sp.fit(data.with_examples([unknown]), tiny_config, workdir=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
