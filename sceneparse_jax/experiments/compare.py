@@ -68,7 +68,7 @@ def _measure(planned: Plan, test: list[Example], config: ConfigDict, workdir: Pa
 
     def score(example: Example) -> tuple[bool, dict[str, dict[str, Any]]]:
         image, truth = example.read()
-        figures = {}
+        figures: dict[str, dict[str, Any]] = {}
         for name, labels, parse in _contenders(image, model, variants, peer):
             figures[name] = {"confusion": confusion_matrix(truth, labels, len(planned.classes))}
             if name in ("full", "full, before the search", "peer"):
@@ -124,7 +124,7 @@ def _contenders(
     parses = {name: parse_scene(variant, image, scene, variant.rules) for name, variant in variants.items()}
     regions = parses["full"].regions
     yield "cell scores, enlarged", densecrf.enlarge(cells, image.shape).argmax(0), None
-    yield "sharpened and cut", scene.graph.prior.argmax(1)[regions], None
+    yield "sharpened and cut", np.asarray(scene.graph.prior).argmax(1)[regions], None
     yield "full, before the search", parses["full"].scores.argmax(1)[regions], None
     for name, parse in parses.items():
         yield name, parse.region_labels[regions], parse

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sceneparse_jax.report.page import Plots, Table, write_page
+from sceneparse_jax.report.page import Plots, Section, Table, write_page
 from sceneparse_jax.report.plots import line_plot
 
 RESULT = "comparison.json"
@@ -36,7 +36,7 @@ def write_comparison(out: Path) -> list[Table]:
                 curves[label].append((images, 100 * np.mean([run["pixel_accuracy"] for run in contenders[name]])))
 
     plot = line_plot("Pixel accuracy, %", "training images", {name: sorted(line) for name, line in curves.items()})
-    sections = [Plots("Accuracy against the number of images", {"Pixel accuracy": plot}), *tables]
+    sections: list[Section] = [Plots("Accuracy against the number of images", {"Pixel accuracy": plot}), *tables]
     write_page(out / "comparison.html", "Comparison", "Scored on test images", sections)
     return tables
 

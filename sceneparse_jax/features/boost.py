@@ -73,6 +73,6 @@ def log_probabilities(forest: Forest, features: Float[Array, "*S C"]) -> Float[A
 
         return value[jax.lax.fori_loop(0, DEPTH, descend, jnp.zeros(len(samples), jnp.int32))]
 
-    values = jax.vmap(walk)(forest.feature, forest.threshold, forest.children, forest.value)
+    values = jax.vmap(walk)(*map(jnp.asarray, (forest.feature, forest.threshold, forest.children, forest.value)))
     logits = forest.baseline + values.T @ jax.nn.one_hot(forest.target, len(forest.baseline))
     return jax.nn.log_softmax(logits).reshape(*features.shape[:-1], -1)

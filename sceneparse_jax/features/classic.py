@@ -1,4 +1,4 @@
-"""The classic features of a region: 103 of colour, texture, shape and contrast, and two per class. 119 for 8 classes."""
+"""A region's classic features: 103 of colour, texture, shape and contrast, and two per class. 119 for 8 classes."""
 
 import jax
 import jax.numpy as jnp

@@ -71,7 +71,7 @@ def _summary(responses: Planes) -> Planes:
 def _palette(colour: Planes) -> Planes:
     """Soft membership of 4 × 4 × 4 colours."""
     light, red, yellow = (
-        jax.nn.softmax(-0.5 * jnp.square((plane - np.float32(centres)[:, None, None]) / width), axis=0)
+        jax.nn.softmax(-0.5 * jnp.square((plane - np.array(centres, np.float32)[:, None, None]) / width), axis=0)
         for plane, centres, width in zip(colour, PALETTE, PALETTE_WIDTHS, strict=True)
     )
     return (light[:, None, None] * red[:, None] * yellow).reshape(-1, *colour.shape[1:])

@@ -58,5 +58,5 @@ def read_graph(network: rnn.Params, graph: rnn.Graph) -> Reading:
     found = rnn.trim(rnn.predict(network, graph), size)
     merges = zip(found.children.tolist(), found.scores.tolist(), softmax(found.node_logits, axis=1), strict=True)
     tree = tuple(Merge(tuple(children), score, probabilities) for children, score, probabilities in merges)
-    subtrees = np.asarray(rnn.subtrees(found.children, size))
+    subtrees = rnn.subtrees(np.asarray(found.children), size)
     return Reading(softmax(found.leaf_logits, axis=1), tree, subtrees, np.mean(found.vectors, axis=0))

@@ -42,8 +42,8 @@ class Run:
         lines: list[dict[str, Any]] = []
         if saved := self._restore(name):
             arrays, lines = saved
-            structure = jax.tree.structure(state)
-            state = structure.unflatten([jax.device_put(arrays[str(i)]) for i in range(structure.num_leaves)])
+            leaves, structure = jax.tree.flatten(state)
+            state = jax.tree.unflatten(structure, [jax.device_put(arrays[str(i)]) for i in range(len(leaves))])
         self._record(lines)
 
         saved_at, saved_lines = time.monotonic(), len(lines)

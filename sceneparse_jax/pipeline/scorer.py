@@ -23,7 +23,7 @@ from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.pipeline.tiles import score_in_tiles, windows
 
 Scorer = head.Head | boost.Forest
-KINDS: dict[str, type[Scorer]] = {"head": head.Head, "boost": boost.Forest}
+KINDS: dict[str, Callable[..., Scorer]] = {"head": head.Head, "boost": boost.Forest}
 MAX_VIEWS = 4  # of one image: itself, and jittered copies
 
 
