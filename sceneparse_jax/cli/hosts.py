@@ -17,7 +17,7 @@ def define_host_flags(flag_values: flags.FlagValues) -> None:
 def join_hosts(flag_values: flags.FlagValues) -> None:
     from sceneparse_jax.pipeline import hosts
 
-    given = [flag_values[name].value for name in _BY_HAND if flag_values[name].present]
+    given = [getattr(flag_values, name) for name in _BY_HAND if flag_values[name].present]
     if given and (flag_values.slurm or len(given) < len(_BY_HAND)):
         raise InputError("give --coordinator, --processes and --process_id together, or --slurm alone.")
     if given:

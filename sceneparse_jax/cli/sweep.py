@@ -42,7 +42,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.data import load_dataset
+    from sceneparse_jax.data import Dataset, load_dataset
     from sceneparse_jax.sweep import Cluster, make_sweep, read_sweep, run_sweep
     from sceneparse_jax.sweep.summary import CSV, PAGE
 
@@ -53,9 +53,13 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     if len(sweep.points) * len(sweep.seeds) * len(sweep.folds) == 1 and not sweep.points[0]:
         raise InputError(f"{flag_values.config} varies nothing. Give --grid, --seeds, --folds or a sweep's config.")
 
+    def load(fold: int | None) -> Dataset:
+        options: dict[str, Any] = data_options(flag_values) | {"fold": fold}
+        return load_dataset(flag_values.data, **options)
+
     summary = run_sweep(
         sweep,
-        lambda fold: load_dataset(flag_values.data, **data_options(flag_values) | {"fold": fold}),
+        load,
         workdir,
         rules=flag_values.rules,
         cluster=Cluster(flag_values.slurm, flag_values.jobs, flag_values.minutes, _pairs(flag_values, "sbatch")),
@@ -82,7 +86,7 @@ def _with_flags(parts: dict[str, Any], flag_values: flags.FlagValues) -> dict[st
 
 def _pairs(flag_values: flags.FlagValues, flag: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for text in flag_values[flag].value:
+    for text in getattr(flag_values, flag):
         name, equals, value = (part.strip() for part in text.partition("="))
         if not (name and equals):
             raise InputError(f"--{flag} is {text!r}. Write it as NAME=VALUE.")

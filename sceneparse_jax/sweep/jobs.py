@@ -64,7 +64,9 @@ class _Job(submitit.helpers.Checkpointable):
 
 def run_jobs(jobs: Sequence[Tasks], cluster: Cluster, folder: Path, description: str) -> dict[str, str]:
     """Waits for all jobs, and returns why each task that failed did. Interrupted, it cancels those still running."""
-    waiting, running, errors = collections.deque(jobs), [], {}
+    waiting = collections.deque(jobs)
+    running: list[tuple[submitit.Job, Tasks]] = []
+    errors: dict[str, str] = {}
     try:
         with tqdm(total=len(jobs), desc=description, unit="job", disable=None, leave=False) as bar:
             while waiting or running:

@@ -24,7 +24,7 @@ _ARRAYS = ("scorer", "standard", "train", "validation", "held_out")
 def save_prepared(path: Path, prepared: Prepared) -> None:
     leaves = jax.tree.leaves([getattr(prepared, part) for part in _ARRAYS])
     description = {
-        "scorer": next(kind for kind, record in KINDS.items() if isinstance(prepared.scorer, record)),
+        "scorer": next(kind for kind, record in KINDS.items() if type(prepared.scorer) is record),
         "counts": [len(prepared.train), len(prepared.validation), len(prepared.held_out)],
         "classes": dataclasses.astuple(prepared.classes),
         "encoder": prepared.encoder,

@@ -98,7 +98,7 @@ class Summary(NamedTuple):
         """For each swept setting, a dot per point and seed."""
         plots, metric = {}, self.sweep.rank_by
         for name in self.sweep.points[0]:
-            dots = defaultdict(list)
+            dots: dict[Any, list[float]] = defaultdict(list)
             for standing in self.standings:
                 if standing.by_seed:
                     dots[self.sweep.points[standing.point][name]] += [100 * x for x in standing.by_seed[metric]]
