@@ -9,7 +9,7 @@ import numpy as np
 
 from sceneparse_jax import crf
 from sceneparse_jax.bench.search_exact import toulbar2
-from sceneparse_jax.bench.search_numpy import numpy_search
+from sceneparse_jax.bench.search_numpy import conditional_modes, numpy_search
 from sceneparse_jax.bench.search_problems import REGIONS, Instance, generated, real
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.crf.inputs import checked
@@ -27,7 +27,8 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
     else:
         instances = real(data, 4, 20) if quick else real(data, 100)
     settings = crf.Settings(solver="paper", starts=2 if quick else 50)
-    return [*default_rows(instances, 2 if quick else 30), *paper_rows(instances[:10], settings, 1 if quick else 10)]
+    rows = [*default_rows(instances, 2 if quick else 25), *paper_rows(instances[:10], settings, 1 if quick else 8)]
+    return rows if quick or data is not None else [*rows, *large_rows(generated(0, 2000, 150, ruled=0.02))]
 
 
 def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
@@ -57,6 +58,21 @@ def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
     if gaps:
         figures |= {"% of proven optima": 100 * gaps.count(0) / len(gaps), "mean gap, %": 100 * float(np.mean(gaps))}
     return [Row(work, "sceneparse", each, compiling, figures), Row(work, "toulbar2", peer, None, {"proven": len(gaps)})]
+
+
+def large_rows(instance: Instance) -> list[Row]:
+    """For a graph too large to prove anything of, the peer is iterated conditional modes."""
+    work = f"default search, {_size([instance])}"
+    (result,), seconds, compiling = _timed([instance], crf.Settings())
+    inputs, began = checked(*instance), time.perf_counter()
+    labels = conditional_modes(inputs)
+    spent = time.perf_counter() - began
+    if not inputs.allows(labels):
+        raise RuntimeError("iterated conditional modes broke a rule: the two solved different problems")
+    return [
+        Row(work, "sceneparse", float(seconds[0]), compiling, {"score": result.score}),
+        Row(work, "NumPy ICM", spent, None, {"score": inputs.score(labels)}),
+    ]
 
 
 def paper_rows(instances: Sequence[Instance], settings: crf.Settings, budget: float) -> list[Row]:

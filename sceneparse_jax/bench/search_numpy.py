@@ -1,4 +1,4 @@
-"""The paper's beam search in plain NumPy, one successor at a time: the peer of `crf`'s `paper` solver."""
+"""Peers in plain NumPy: the paper's beam search, one successor at a time, and iterated conditional modes."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -21,6 +21,22 @@ def numpy_search(inputs: Inputs, starts: Int[np.ndarray, "S n"], settings: Setti
     """The best leaf of a search from each start. The starts must keep the rules."""
     rng, levels = np.random.default_rng(seed), subgraph_levels(inputs.affinity)
     return max((_descend(rng, inputs, levels, start, settings) for start in starts), key=inputs.score)
+
+
+def conditional_modes(inputs: Inputs) -> Labels:
+    """From the best single class, which must keep the rules, changes one region at a time until none gains."""
+    size, classes = inputs.unary.shape
+    labels, changed = np.full(size, inputs.unary.sum(axis=0).argmax()), True
+    while changed:
+        changed = False
+        for region in range(size):
+            value = inputs.unary[region] + np.bincount(labels, inputs.affinity[region], classes)
+            for relation, table in zip(inputs.relations, inputs.forbidden, strict=True):
+                value[table[:, np.unique(labels[relation[region]])].any(axis=1)] = -np.inf
+                value[table[np.unique(labels[relation[:, region]])].any(axis=0)] = -np.inf
+            if value.max() > value[labels[region]] + 1e-9:
+                labels[region], changed = value.argmax(), True
+    return labels
 
 
 def _descend(rng: np.random.Generator, inputs: Inputs, levels: np.ndarray, start: Labels, settings: Settings) -> Labels:

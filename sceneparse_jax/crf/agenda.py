@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from sceneparse_jax.crf.growth import SEEDS, Sets, grow, mask, no_sets
+from sceneparse_jax.crf.growth import LENGTH, SEEDS, Sets, grow, mask, no_sets
 from sceneparse_jax.crf.messages import advise
 from sceneparse_jax.crf.moves import Move
-from sceneparse_jax.crf.problem import Problem
+from sceneparse_jax.crf.problem import Problem, live_classes
 from sceneparse_jax.crf.state import HOLE, State, hope, own, rounding, row
 
 
@@ -38,6 +38,11 @@ class Kind(enum.IntEnum):
 # The odds of each kind of trial, for a seed that no rule holds back and for one that a rule does.
 ODDS = np.array([[1, 8, 1, 1, 1, 1, 1, 8], [1, 3, 1, 1, 1, 0.5, 1, 2]], np.float32)
 FREE_TRIALS = 15  # those of seeds that no rule holds back seldom gain: growth and advice have seen to them
+FEW_RIVALS = 3  # regions that rule a seed out
+CROWD = 8  # regions that one trial changes
+GROWN_CLASSES = 4  # sets are grown from a region's most hopeful classes only
+STIR = 0.02  # and grown again once its values shift by this share of its strength: dense graphs shift all a little
+CHOOSING, ADVISING = 10, 1000  # what ranking the seeds and passing messages cost, in updates of the tables
 
 
 class Agenda(NamedTuple):
@@ -68,8 +73,8 @@ def unfinished(agenda: Agenda) -> Bool[Array, ""]:
 
 def next_move(
     problem: Problem, state: State, agenda: Agenda, start: Int[Array, " N"], draws: Float[Array, " 2"]
-) -> tuple[Move, Array, Agenda]:
-    """The move, its kind, and the agenda without it."""
+) -> tuple[Move, Array, Agenda, Float[Array, ""]]:
+    """The move, its kind, the agenda without it, and the work of choosing it, in updates of the tables."""
     priority = agenda.hopes * agenda.novelty * jnp.where(state.blockers > 0, 1, 0.3)
     seed = priority.max(axis=0).argmax()
     label = row(priority, seed, 1).argmax()
@@ -80,20 +85,22 @@ def next_move(
     def from_seed(sets: Sets) -> Array:
         return (sets.members[:, 0] == seed) & (sets.label == label)
 
-    def lacking(carry: tuple[Sets, Array, Array]) -> Array:
-        sets, ungrown, for_trials = carry
+    def lacking(carry: tuple[Sets, Array, Array, Array]) -> Array:
+        sets, ungrown, for_trials, _ = carry
         return (sets.gain.max() <= 0) & (ungrown.any() | (kind == Kind.GROWN) & ~for_trials & ~from_seed(sets).any())
 
-    def grow_more(carry: tuple[Sets, Array, Array]) -> tuple[Sets, Array, Array]:
-        ungrown = carry[1]
+    def grow_more(carry: tuple[Sets, Array, Array, Array]) -> tuple[Sets, Array, Array, Array]:
+        _, ungrown, _, batches = carry
         for_trials = ~ungrown.any()
         ranks, chosen = jax.lax.top_k(jnp.where(for_trials, priority, ungrown * agenda.hopes).ravel(), SEEDS)
         labels, seeds = jnp.divmod(chosen, ungrown.shape[1])
         sets = grow(problem, state, seeds, labels)
         sure = ~for_trials & (ranks > 0) & (sets.gain > rounding(problem, state)[seeds])
-        return sets._replace(gain=jnp.where(sure, sets.gain, 0)), ungrown.at[labels, seeds].set(False), for_trials
+        sets = sets._replace(gain=jnp.where(sure, sets.gain, 0))
+        return sets, ungrown.at[labels, seeds].set(False), for_trials, batches + 1
 
-    sets, ungrown, _ = jax.lax.while_loop(lacking, grow_more, (agenda.sets, agenda.ungrown, jnp.bool_(False)))
+    carry = (agenda.sets, agenda.ungrown, jnp.bool_(False), jnp.int32(0))
+    sets, ungrown, _, batches = jax.lax.while_loop(lacking, grow_more, carry)
     sure = sets.gain.max() > 0
     asking = agenda.advice_due & ~sure & (agenda.trials == 0) & (agenda.advice == HOLE).all()
     advice = jax.lax.cond(asking, lambda: advise(problem, state), lambda: agenda.advice)
@@ -122,7 +129,8 @@ def next_move(
         advice=jnp.where(advised & patch, HOLE, advice),
         advice_due=agenda.advice_due & ~asking,
     )
-    return move, kind, agenda
+    work = CHOOSING + batches * (CHOOSING + SEEDS * LENGTH / live_classes(problem)) + asking * ADVISING
+    return move, kind, agenda, work.astype(jnp.float32)
 
 
 def _company(
@@ -149,11 +157,13 @@ def _spread(problem: Problem, patch: Bool[Array, " N"], within: Bool[Array, " N"
     return jax.lax.while_loop(lambda carry: carry[1] > 0, widen, (patch, radius))[0]
 
 
-def after_trial(agenda: Agenda, move: Move, kind: Array, outcome: State) -> Agenda:
+def after_trial(agenda: Agenda, move: Move, kind: Array, old: State, outcome: State) -> Agenda:
     """Marks down the seed, its region's other seeds, and those of its class that the trial carried along."""
     classes, regions = map(jnp.arange, agenda.hopes.shape)
     label, here = row(move.target, move.seed), regions == move.seed
-    same_class = jnp.where(here, 0.3, jnp.where(outcome.labels == label, 0.5, 1))
+    # A seed with few rivals may well gain in a small move, though it was part of a large one that lost.
+    lost_in_crowd = (row(old.blockers, label) <= FEW_RIVALS) & ((outcome.labels != old.labels).sum() > CROWD)
+    same_class = jnp.where(here, 0.3, jnp.where((outcome.labels == label) & ~lost_in_crowd, 0.5, 1))
     decay = jnp.where((classes == label)[:, None], same_class, jnp.where(here, 0.7, 1))
     return agenda._replace(novelty=agenda.novelty * jnp.where(kind < Kind.SURE, decay, 1))
 
@@ -163,15 +173,23 @@ def after_change(
 ) -> Agenda:
     """Renews what the change of state has put out of date. The more the rules hold back, the more trials follow."""
     hopes, moved = hope(problem, new), new.labels != old.labels
-    changed = (jnp.abs(new.value - old.value) > rounding(problem, new)).any(axis=0) | moved
+    changed = (jnp.abs(new.value - old.value) > STIR * problem.strength).any(axis=0) | moved
     free = (hopes > 0) & (new.blockers == 0)
     trials = 2 * ((hopes > 0) & ~free).sum() + jnp.minimum(free.sum(), FREE_TRIALS)
     trials = jnp.minimum(trials * thoroughness(problem), patience)
     trials = jnp.where((new.labels == HOLE).any(), 10 * patience, trials)
+    ranked = jnp.where(free, hopes, 0)
+    bar = jax.lax.fori_loop(
+        0,
+        GROWN_CLASSES,
+        lambda _, bar: jnp.where(ranked < bar, ranked, 0).max(axis=0),
+        jnp.full_like(hopes[0], jnp.inf),
+    )
+    refreshed = jnp.sqrt(agenda.novelty * jnp.sqrt(agenda.novelty))  # the power 3/4, at far less cost than `**`
     return agenda._replace(
         hopes=hopes,
-        novelty=jnp.where(better, jnp.where(moved, 1, agenda.novelty**0.8), agenda.novelty),
-        ungrown=free & (agenda.ungrown | changed | (old.blockers > 0)),
+        novelty=jnp.where(better, jnp.where(moved, 1, refreshed), agenda.novelty),
+        ungrown=free & (hopes >= bar) & (agenda.ungrown | changed | (old.blockers > 0)),
         sets=agenda.sets._replace(gain=jnp.where(moved[agenda.sets.members[:, 0]], 0, agenda.sets.gain)),
         trials=jnp.where(better, trials, agenda.trials),
         advice_due=agenda.advice_due | (kind < Kind.SURE) | (kind == Kind.START),

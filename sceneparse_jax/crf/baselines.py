@@ -40,7 +40,7 @@ def relaxed(problem: Problem, settings: Settings) -> Int[Array, " N"]:
 
     allowed = problem.unary > -jnp.inf
     unary = jnp.where(allowed, problem.unary, 0)
-    row_sums = jnp.abs(unary).max(axis=1) + jnp.abs(problem.affinity).sum(axis=1)
+    row_sums = jnp.abs(unary).max(axis=1) + problem.strength
     penalty = row_sums.max()
     step_size = problem.real.sum() / jnp.maximum(row_sums.sum(), 1e-30)
 

@@ -60,10 +60,26 @@ def linkage(problem: Problem) -> Float[Array, "N N"]:
     return jnp.maximum(levels, levels.T)
 
 
+def on_border(layout: Layout, labels: Int[Array, "B N"]) -> Bool[Array, "B N"]:
+    """The regions that have a neighbour of another class."""
+
+    def look(block: Array, found: Array) -> Array:
+        differ = (theirs != labels.T for theirs in _around(layout, block, labels.T))
+        return functools.reduce(operator.or_, differ, found)
+
+    return jax.lax.fori_loop(0, layout.blocks, look, jnp.zeros(labels.T.shape, bool)).T
+
+
+def _around(layout: Layout, block: Array, table: Int[Array, "N X"]) -> list[Int[Array, "N X"]]:
+    """The rows of one block of each region's neighbours."""
+    places = row(layout.neighbours, block)
+    return [table.at[some].get(mode="promise_in_bounds", wrap_negative_indices=False) for some in places]
+
+
 def connected(layout: Layout, seeds: Int[Array, " L"], within: Bool[Array, "L N"]) -> Bool[Array, "L N"]:
     """The regions that each seed reaches through adjacent regions of its row of `within`."""
     lanes, size = within.shape
-    words = -(-lanes // 32)
+    words = 1 << ((lanes - 1) // 32).bit_length()  # a power of two fills a vector register
     # Each set is one bit of a word, so that one OR spreads 32 of them. A product packs 16 bits exactly.
     lane = np.arange(lanes)
     weights = ((lane // 16 == np.arange(2 * words)[:, None]) * 2.0 ** (lane % 16)).astype(np.float32)
@@ -74,12 +90,8 @@ def connected(layout: Layout, seeds: Int[Array, " L"], within: Bool[Array, "L N"
 
     def widen(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         sets, block, quiet = carry
-        around = [
-            sets.at[some].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for some in row(layout.neighbours, block)
-        ]
-        wider = sets | functools.reduce(operator.or_, around) & allowed
-        return wider, (block + 1) % layout.blocks, jnp.where((wider != sets).any(), 0, quiet + 1)
+        wider = sets | functools.reduce(operator.or_, _around(layout, block, sets)) & allowed
+        return wider, jnp.where(block + 1 < layout.blocks, block + 1, 0), jnp.where((wider != sets).any(), 0, quiet + 1)
 
     allowed = packed(within)
     carry = (packed(seeds[:, None] == jnp.arange(size)), jnp.int32(0), jnp.int32(0))
@@ -89,8 +101,8 @@ def connected(layout: Layout, seeds: Int[Array, " L"], within: Bool[Array, "L N"
 
 def admits_class(problem: Problem, labels: Int[Array, " N"], chosen: Bool[Array, " N"], new: Array) -> Bool[Array, ""]:
     """Whether `labels`, in which a set has just taken class `new`, keeps the rules between that set and all regions."""
-    holding = jnp.bitwise_or.reduce(jnp.where(chosen, problem.relations, 0), axis=2)
-    return ~clash(holding, problem.forbidden[:, labels, new]).any()
+    against = clash(problem.relations, row(problem.forbidden, new, 1)[:, None, labels])
+    return jnp.where(chosen[:, None] & against, jnp.float32(1), 0).max() == 0  # on a CPU, faster than `any`
 
 
 def gain_of_class(

@@ -40,13 +40,14 @@ def grow(problem: Problem, state: State, seeds: Int[Array, " S"], labels: Int[Ar
         state.labels != labels[:, None]
     )
     alone = jnp.where(may_join, state.value[labels] - own(state.value, state.labels), -jnp.inf)
-    # Two regions that move together join up in the new class, and if they were alike they also never part.
-    bond = jnp.where(state.labels[:, None] == state.labels, 2 * problem.affinity, problem.affinity)
 
     def add(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         pull, newest = carry
         step = jnp.take_along_axis(alone + pull, newest[:, None], axis=1, mode="clip")[:, 0]
-        pull = jnp.where(regions == newest[:, None], -jnp.inf, pull + bond.at[newest].get(mode="promise_in_bounds"))
+        weights, old = (table.at[newest].get(mode="promise_in_bounds") for table in (problem.affinity, state.labels))
+        # Two regions that move together join up in the new class, and if they were alike they also never part.
+        bond = jnp.where(old[:, None] == state.labels, 2 * weights, weights)
+        pull = jnp.where(regions == newest[:, None], -jnp.inf, pull + bond)
         return (pull, _near_argmax(jnp.where(pull > 0, alone + pull, -jnp.inf))), (newest, step)
 
     _, (members, steps) = jax.lax.scan(add, (jnp.zeros_like(alone), seeds), length=LENGTH)

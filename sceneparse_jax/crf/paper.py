@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from sceneparse_jax.crf.components import Layout, admits_class, connected, gain_of_class, lay_out
+from sceneparse_jax.crf.components import Layout, admits_class, connected, gain_of_class, lay_out, on_border
 from sceneparse_jax.crf.problem import Problem, evaluate, matmul, obeys
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.starts import likeliest_labellings, random_labellings, repair
@@ -64,8 +64,7 @@ def successors(
     A draw is a region on a border between labels, a neighbour across that border, and a threshold that leaves the
     two in one subgraph. These are the paper's moves, less the draws that have no neighbour to copy.
     """
-    differ = problem.adjacency & (labels[:, :, None] != labels[:, None, :])
-    seeds = _draw(differ.any(axis=2)[:, None], draws[0]).ravel()
+    seeds = _draw(on_border(layout, labels)[:, None], draws[0]).ravel()
     parents = jnp.repeat(labels, draws.shape[2], axis=0)
     lanes = jnp.arange(len(seeds))
     old = parents[lanes, seeds]

@@ -34,6 +34,7 @@ class Problem(NamedTuple):
     unary: Float[Array, "N K"]  # less each region's best, so at most 0; -inf bans
     offset: Float[Array, ""]  # the sum of those bests
     affinity: Float[Array, "N N"]  # symmetric, with a zero diagonal
+    strength: Float[Array, " N"]  # the sum of each region's absolute affinities
     adjacency: Bool[Array, "N N"]  # symmetric
     edges: Int[Array, "2 E"]  # the pairs with the largest positive affinities; (0, 0) is padding
     relations: UInt32[Array, "W N N"]
@@ -94,6 +95,7 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
         unary=padded_scores(inputs.unary),
         offset=np.float32(inputs.unary.max(axis=1).sum()),
         affinity=pad_to(inputs.affinity.astype(np.float32), (size, size)),
+        strength=pad_to(np.abs(inputs.affinity).sum(axis=1).astype(np.float32), (size,)),
         adjacency=pad_to(inputs.adjacency, (size, size)),
         edges=pad_to(_strongest(inputs.affinity, EDGES_PER_REGION * regions), (2, EDGES_PER_REGION * size)),
         relations=_bits(inputs.relations, size),
@@ -126,6 +128,11 @@ def _bits(tables: Bool[np.ndarray, "R n n"], size: int) -> UInt32[np.ndarray, "W
 def clash(relations: UInt32[Array, "W ..."], forbidden: UInt32[Array, "W ..."]) -> Bool[Array, "..."]:
     """Where a relation that holds is one that is forbidden. The other axes broadcast."""
     return functools.reduce(operator.or_, map(operator.and_, relations, forbidden)) != 0
+
+
+def live_classes(problem: Problem) -> Int[Array, ""]:
+    """How many classes some region may take, and at least 1. Padding does not count."""
+    return jnp.maximum((problem.unary > -jnp.inf).any(axis=0).sum(), 1)
 
 
 def obeys(problem: Problem, labels: Int[Array, " N"]) -> Bool[Array, ""]:

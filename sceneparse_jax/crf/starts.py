@@ -14,8 +14,10 @@ def likeliest_labellings(likelihood: Float[Array, "N K"], count: int) -> Int[Arr
     size, classes = likelihood.shape
 
     def extend(totals: Array, scores: Array) -> tuple[Array, Array]:
-        totals, chosen = jax.lax.top_k((totals[:, None] + scores).ravel(), count)
-        return totals, jnp.where(totals > -jnp.inf, chosen, chosen[0])
+        extended = (totals[:, None] + scores).ravel()
+        totals, chosen = jax.lax.top_k(extended, count)
+        # `chosen[0]` is the same place, but slicing it makes XLA sort everything.
+        return totals, jnp.where(totals > -jnp.inf, chosen, extended.argmax().astype(jnp.int32))
 
     def trace_back(ranks: Array, chosen: Array) -> tuple[Array, Array]:
         return jnp.divmod(chosen[ranks], classes)
@@ -38,6 +40,7 @@ def repair(problem: Problem, labels: Int[Array, " N"]) -> Int[Array, " N"]:
     If that fails, one class everywhere is returned, which itself may break a rule.
     """
     wanted = (jnp.arange(problem.unary.shape[1]) == labels[:, None]) & (problem.unary > -jnp.inf)
-    plain = problem._replace(unary=jnp.where(wanted, 1e-3, problem.unary), affinity=jnp.zeros_like(problem.affinity))
+    unary = jnp.where(wanted, 1e-3, problem.unary)
+    plain = problem._replace(unary=unary, affinity=0 * problem.affinity, strength=0 * problem.strength)
     repaired = apply(plain, empty(plain), forcing(jnp.int32(0), jnp.full_like(labels, HOLE))).labels
     return jnp.where((repaired == HOLE).any(), one_class(problem)[0], repaired)

@@ -18,11 +18,13 @@ class State(NamedTuple):
     labels: Int[Array, " N"]
     value: Float[Array, "K N"]  # a class's unary plus the region's affinity to the others of that class
     blockers: Int[Array, "K N"]  # how many other regions rule that class out
+    updates: Int[Array, ""]  # of the tables so far, which is the measure of work
 
 
 def empty(problem: Problem) -> State:
     value = problem.unary.T
-    return State(jnp.where(problem.real, HOLE, 0).astype(jnp.int32), value, jnp.zeros(value.shape, jnp.int16))
+    labels = jnp.where(problem.real, HOLE, 0).astype(jnp.int32)
+    return State(labels, value, jnp.zeros(value.shape, jnp.int16), jnp.int32(0))
 
 
 def row(table: Array, index: Array, axis: int = 0) -> Array:
@@ -45,6 +47,7 @@ def assign(problem: Problem, state: State, region: Array, label: Array) -> State
         jnp.where(jnp.arange(size) == region, label, state.labels),
         state.value + sign[:, None] * row(problem.affinity, region),
         state.blockers + ruled_out(problem, region, label) - ruled_out(problem, region, old),
+        state.updates + 1,
     )
 
 
@@ -67,7 +70,7 @@ def gain(old: State, new: State) -> Float[Array, ""]:
 
 def rounding(problem: Problem, state: State) -> Float[Array, " N"]:
     """The gain that a change of each region must exceed to be told from float32 noise."""
-    return 2e-6 * (jnp.abs(problem.affinity).sum(axis=1) + jnp.abs(own(problem.unary.T, state.labels)))
+    return 2e-6 * (problem.strength + jnp.abs(own(problem.unary.T, state.labels)))
 
 
 def hope(problem: Problem, state: State) -> Float[Array, "K N"]:
@@ -78,6 +81,6 @@ def hope(problem: Problem, state: State) -> Float[Array, "K N"]:
     """
     unary = problem.unary.T
     change = unary - own(unary, state.labels) + state.value - own(state.value, state.labels)
-    bound = jnp.where(state.labels == HOLE, URGENT, (change + jnp.abs(problem.affinity).sum(axis=1)) / 2)
+    bound = jnp.where(state.labels == HOLE, URGENT, (change + problem.strength) / 2)
     other = jnp.arange(len(unary))[:, None] != state.labels
     return jnp.where(other & (unary > -jnp.inf) & (bound > rounding(problem, state)), bound, 0)

@@ -26,6 +26,12 @@ def test_the_papers_search_does_as_well_as_its_numpy_twin():
     assert ours.figures["score on those"] == pytest.approx(peer.figures["score"], rel=0.03)
 
 
+def test_the_default_search_beats_conditional_modes_which_beats_one_class():
+    ours, peer = search.large_rows(INSTANCES[0])
+    one_class = INSTANCES[0].unary.sum(axis=0).max() + INSTANCES[0].affinity.sum() / 2
+    assert ours.figures["score"] > peer.figures["score"] > one_class
+
+
 def test_problems_are_made_from_a_data_set():
     data = generate_scenes(8, size=(32, 40))
     instances = search_problems.real(data, 2)

@@ -69,6 +69,34 @@ def test_the_default_search_matches_toulbar2_on_larger_graphs():
     assert sum(solve(arrays).score > toulbar2(*arrays).score - 1e-4 for arrays in instances) >= 19
 
 
+def test_strong_dense_affinities_without_rules_end_where_no_region_gains():
+    # Rounding is largest here, and a search that takes it for a gain goes round in circles.
+    for seed, weight in enumerate([1, 3, 10, 30, 1000]):
+        unary, affinity, adjacency, *_ = generated(seed, 64, 6, dense=True)
+        affinity = weight * affinity.astype(np.float64)
+        labels, score, _ = solve((unary, affinity, adjacency))
+        value = unary + affinity @ np.eye(6)[labels]
+        np.testing.assert_allclose(value[np.arange(64), labels], value.max(axis=1), rtol=1e-5, atol=1e-4)
+        assert score >= unary.sum(axis=0).max() + affinity.sum() / 2 - 1e-3
+
+
+def test_many_classes_are_narrowed_to_the_live_ones_and_named_as_given(monkeypatch):
+    monkeypatch.setattr(solvers, "FEW_CLASSES", 8)  # the width that is compiled already
+    solve(generated(0, 20, 4))
+    compiled = solvers._search._cache_size()
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        unary, affinity, adjacency, relations, forbidden = labelling.random_graph(seed, 6, 4, hostile=True)
+        unary[:, 0], forbidden[:, 0], forbidden[:, :, 0] = -1, False, False
+        live = rng.choice(150, 4, replace=False)
+        wide, rules = np.full((6, 150), -50.0), np.zeros((2, 150, 150), bool)
+        wide[:, live], rules[:, live[:, None], live] = unary, forbidden
+        result = solve((wide, affinity, adjacency, relations, rules), start=rng.integers(150, size=6))
+        assert result.feasible
+        assert result.score == pytest.approx(labelling.optimum(unary, affinity, adjacency, relations, forbidden))
+    assert solvers._search._cache_size() == compiled
+
+
 def test_only_the_unconstrained_baseline_puts_sky_below_grass():
     below = [[[0, 0], [1, 0]]]
     arrays = ([[0.0, -2.0], [-1.0, 0.0]], np.zeros((2, 2)), np.ones((2, 2)), below, below)
@@ -79,7 +107,9 @@ def test_only_the_unconstrained_baseline_puts_sky_below_grass():
 def test_padding_changes_nothing_and_search_maps_over_problems():
     instances = [generated(seed, 30 + 10 * seed, 5 + seed) for seed in range(3)]
     problems = jax.tree.map(lambda *x: np.stack(x), *(crf.make_problem(*one, shape=(70, 9)) for one in instances))
-    batch = jax.vmap(crf.search, (None, 0))(jax.random.key(0), problems)
+    # Optimising this program would take far longer than its one run.
+    mapped = jax.jit(jax.vmap(crf.search, (None, 0)), compiler_options={"xla_backend_optimization_level": 0})
+    batch = mapped(jax.random.key(0), problems)
     for arrays, labels, score, feasible in zip(instances, *batch, strict=True):
         result = solve(arrays)
         np.testing.assert_array_equal(labels[: len(result.labels)], result.labels)
