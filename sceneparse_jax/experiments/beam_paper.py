@@ -31,9 +31,10 @@ def beam(trial: Trial, budget: Budget) -> Outcome:
     for name, labels in {
         "Unaries alone": [case.field.unary.argmax(axis=1) for case in cases],
         "Logistic regression alone": [case.field.likelihood.argmax(axis=1) for case in cases],
-        "The best labels that these regions allow": [case.counts.argmax(axis=1) for case in cases],
     }.items():
         rows[name] = _row(trial, [{"labels": each} for each in labels])
+    counts = [case.counts for case in cases]
+    rows["The best labels that these regions allow"] = trial.accuracy(counts, [x.argmax(axis=1) for x in counts])
     errors = [1 - _right(case, each) for case, each in zip(cases, found, strict=True)]
     sheets = [
         ("Examples", _sheet(trial, "beam_examples", range(len(cases)), {"search": found})),
@@ -135,7 +136,7 @@ def _sheet(trial: Trial, name: str, order: Sequence[int], columns: Mapping[str, 
 
 
 def _search_seconds(width: int, starts: int, images: int) -> float:
-    return 4 + images * starts * (0.004 + 0.0002 * width**2)  # the first term is for compiling
+    return 8 + images * starts * (0.001 + 0.00004 * width**2)  # the first term is for compiling
 
 
 EXPERIMENTS = {

@@ -178,7 +178,7 @@ def _curve(record: Mapping[str, Any], figure: str) -> list[tuple[float, float]]:
 
 
 def _swarm_seconds(particles: int, iterations: int, images: int) -> float:
-    return 10 + 0.0007 * particles * iterations * images
+    return 10 + 0.0012 * particles * iterations * images
 
 
 def _short_seconds(budget: Budget) -> float:
@@ -197,7 +197,7 @@ EXPERIMENTS = {
         "The network trained by L-BFGS (Table 1)",
         lbfgs,
         ("lbfgs_steps",),
-        lambda b, n: 20 + 0.002 * b.lbfgs_steps * n.train,
+        lambda b, n: 20 + 0.0025 * b.lbfgs_steps * n.train,
         ("features",),
     ),
     "logistic": Experiment(
@@ -207,7 +207,7 @@ EXPERIMENTS = {
         "The network with no gradient",
         gradient_free,
         (*_SWARM_BUDGET, "wide_hidden"),
-        lambda b, n: 10 + 4e-5 * b.wide_hidden * n.train,
+        lambda b, n: 20 + 1e-4 * b.wide_hidden * n.train,
         ("features", "swarm"),
     ),
     "scenes": Experiment(

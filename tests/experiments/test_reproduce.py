@@ -15,7 +15,7 @@ from sceneparse_jax.experiments import published, swarm_paper, tables
 from sceneparse_jax.experiments.reproduce import EXPERIMENTS, choose_splits
 from sceneparse_jax.pipeline.beam import Field
 
-NARROW = ["--widths=2", "--starts=3"]  # each other pair is one more search to compile
+NARROW = ["--widths=2", "--starts=3", "--wide-hidden=100"]  # each other size is one more program to compile
 
 
 def smoke(data, out, *flags):
