@@ -57,7 +57,9 @@ def logistic(trial: Trial, budget: Budget) -> Outcome:
     counts = [np.asarray(graph.counts) for graph in test]
     return Outcome(
         {
-            LOGISTIC: trial.accuracy(counts, [(graph.features @ weights + bias).argmax(axis=1) for graph in test]),
+            LOGISTIC: trial.accuracy(
+                counts, [np.asarray(graph.features @ weights + bias).argmax(axis=1) for graph in test]
+            ),
             "The best labels that these regions allow": trial.accuracy(counts, [x.argmax(axis=1) for x in counts]),
         }
     )
@@ -95,7 +97,7 @@ def scenes(trial: Trial, budget: Budget) -> Outcome:
         return Outcome({}, note="Not run: the data names no scenes. Add a scenes.csv.")
 
     graphs = [*networks.prepared.train, *networks.prepared.validation, *networks.test_graphs]
-    vectors = {}
+    vectors: dict[str, np.ndarray] = {}
     for name, (model, _) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items():
         nodes = (rnn.trim(rnn.predict(model.network, graph), int(graph.size)).vectors for graph in graphs)
         mean, top = zip(*((np.mean(each, axis=0), each[-1]) for each in nodes), strict=True)

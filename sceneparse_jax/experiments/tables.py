@@ -34,7 +34,7 @@ def write_report(path: Path, results: Results) -> None:
     for name, title in results["titles"].items():
         if entries := _entries(results, name):
             sections += [table(results, name), _per_class(entries, results["classes"]), _plots(title, entries)]
-            sheets = [[t, Cell(caption, link=link)] for t, e in entries.items() for caption, link in e["pictures"]]
+            sheets = [[Cell(t), Cell(text, link=link)] for t, e in entries.items() for text, link in e["pictures"]]
             sections.append(Table("Pictures", ["Trial", "Sheet"], sheets))
     quoted = [[row["method"], f"{row['figure']:.1f}", row["table"]] for row in results["quoted"]]
     sections.append(Table("Other methods", ["Method", "%", "From"], quoted, "Quoted from the papers, not run."))

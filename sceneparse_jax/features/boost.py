@@ -34,7 +34,9 @@ def fit(
     baseline[present] = 0
     if len(present) < 2:
         root = np.zeros((1, 1), np.int32)
-        return Forest(root, np.float32(root), np.stack([root, root], -1), np.float32(root), root[0], baseline)
+        return Forest(
+            root, root.astype(np.float32), np.stack([root, root], -1), root.astype(np.float32), root[0], baseline
+        )
 
     booster = HistGradientBoostingClassifier(
         learning_rate=0.2,

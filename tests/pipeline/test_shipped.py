@@ -1,0 +1,33 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from sklearn.datasets import load_sample_image
+
+import sceneparse_jax as sp
+from sceneparse_jax.cli.main import main
+from sceneparse_jax.pipeline import store
+
+
+@pytest.mark.parametrize("name", ["default", "classic"])
+def test_a_shipped_model_loads_and_is_small(name):
+    assert "mountain" in sp.load_shipped(name).classes.names
+    assert sum(path.stat().st_size for path in (store.SHIPPED / name).iterdir()) <= 2_000_000
+
+
+def test_a_real_photo_is_labelled_with_no_training(tmp_path):
+    PIL.Image.fromarray(load_sample_image("china.jpg")).resize((320, 213)).save(tmp_path / "photo.jpg")
+    assert main(["predict", "--model=classic", f"--out={tmp_path / 'out'}", str(tmp_path / "photo.jpg")]) == 0
+    names = np.array(sp.load_shipped("classic").classes.names)[PIL.Image.open(tmp_path / "out" / "photo.png")]
+    assert (names[20, 240], names[100, 100], names[180, 250]) == ("sky", "building", "tree")
+
+
+def test_the_script_that_rebuilds_them(tiny_data, tiny_run, tiny_config, tmp_path):
+    (tmp_path / "tiny.py").write_text(f"def get_config():\n    return {tiny_config.to_dict()}")
+    script = Path(__file__).parents[2] / "launch" / "ship_models.py"
+    options = [f"--data={tiny_data}", f"--out={tmp_path}", f"--configs={tmp_path / 'tiny.py'}"]
+    subprocess.run([sys.executable, script, *options], check=True)
+    np.testing.assert_allclose(sp.load(tmp_path / "tiny").scorer.output, sp.load(tiny_run).scorer.output, atol=1e-3)
