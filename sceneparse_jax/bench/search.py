@@ -13,7 +13,7 @@ from sceneparse_jax.bench.search_numpy import conditional_modes, numpy_search
 from sceneparse_jax.bench.search_problems import REGIONS, Instance, generated, real
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.crf.inputs import checked
-from sceneparse_jax.crf.starts import likeliest_labellings, repair
+from sceneparse_jax.crf.starts import likeliest_labellings, repaired_starts
 from sceneparse_jax.data import Dataset
 
 TIE = 1e-4  # toulbar2 rounds each cost, so its optimum may be this far from the true one
@@ -107,7 +107,7 @@ def paper_rows(instances: Sequence[Instance], settings: crf.Settings, budget: fl
 
 @jax.jit(static_argnums=1)
 def _starts(problem: crf.Problem, count: int) -> jax.Array:
-    return jax.lax.map(lambda start: repair(problem, start), likeliest_labellings(problem.likelihood, count))
+    return repaired_starts(jax.random.key(0), problem, likeliest_labellings(problem.likelihood, count))
 
 
 def _timed(instances: Sequence[Instance], settings: crf.Settings) -> tuple[list[crf.Result], np.ndarray, float]:

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from sceneparse_jax.crf.components import Layout, admits_class, connected, gain_of_class, lay_out, on_border
 from sceneparse_jax.crf.problem import Problem, evaluate, matmul, obeys
 from sceneparse_jax.crf.settings import Settings
-from sceneparse_jax.crf.starts import likeliest_labellings, random_labellings, repair
+from sceneparse_jax.crf.starts import likeliest_labellings, random_labellings, repaired_starts
 
 DEPTHS = 32  # rounds of random numbers, drawn once; each start shifts them all by numbers of its own
 SAME = 1e-6  # scores closer than this share of their size are taken for one state
@@ -17,7 +17,7 @@ def paper_search(
     key: Key[Array, ""], problem: Problem, settings: Settings, likeliest: bool = False
 ) -> Int[Array, " N"]:
     """The best outcome of a search from each start. With `likeliest`, this is baseline B4."""
-    start_key, draw_key, shift_key = jax.random.split(key, 3)
+    start_key, repair_key, draw_key, shift_key = jax.random.split(key, 4)
     draws = jax.random.uniform(draw_key, (DEPTHS, 3, settings.width, 2 * settings.width), jnp.float32)
     if settings.random_starts:
         starts = random_labellings(start_key, problem, settings.starts)
@@ -27,10 +27,10 @@ def paper_search(
 
     def run(arguments: tuple[Array, Array]) -> tuple[Array, Array]:
         shift, start = arguments
-        return descend((draws + shift) % 1, problem, layout, repair(problem, start), settings, likeliest)
+        return descend((draws + shift) % 1, problem, layout, start, settings, likeliest)
 
     shifts = jax.random.uniform(shift_key, (settings.starts, 3, 1, 1), jnp.float32)
-    labels, scores = jax.lax.map(run, (shifts, starts))
+    labels, scores = jax.lax.map(run, (shifts, repaired_starts(repair_key, problem, starts)))
     return labels[scores.argmax()]
 
 

@@ -97,7 +97,7 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
         affinity=pad_to(inputs.affinity.astype(np.float32), (size, size)),
         strength=pad_to(np.abs(inputs.affinity).sum(axis=1).astype(np.float32), (size,)),
         adjacency=pad_to(inputs.adjacency, (size, size)),
-        edges=pad_to(_strongest(inputs.affinity, EDGES_PER_REGION * regions), (2, EDGES_PER_REGION * size)),
+        edges=pad_to(strongest_pairs(inputs.affinity, EDGES_PER_REGION * regions), (2, EDGES_PER_REGION * size)),
         relations=_bits(inputs.relations, size),
         forbidden=_bits(inputs.forbidden, width),
         real=np.arange(size) < regions,
@@ -108,7 +108,7 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
     return Problem(**arrays)
 
 
-def _strongest(affinity: Float[np.ndarray, "n n"], count: int) -> Int[np.ndarray, "2 E"]:
+def strongest_pairs(affinity: Float[np.ndarray, "n n"], count: int) -> Int[np.ndarray, "2 E"]:
     pairs = np.flatnonzero(np.triu(affinity > 0))
     if len(pairs) > count:
         pairs = np.sort(pairs[np.argpartition(-affinity.ravel()[pairs], count)[:count]])

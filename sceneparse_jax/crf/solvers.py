@@ -13,6 +13,7 @@ from jaxtyping import Array, Int, Key
 
 from sceneparse_jax.crf.baselines import relaxed, swendsen_wang
 from sceneparse_jax.crf.beam import beam_search
+from sceneparse_jax.crf.coarse import coarsen
 from sceneparse_jax.crf.inputs import Inputs, checked
 from sceneparse_jax.crf.paper import paper_search
 from sceneparse_jax.crf.problem import Problem, Solution, evaluate, pack, padded_shape
@@ -20,6 +21,7 @@ from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.errors import InputError
 
 FEW_CLASSES = 32  # the one width that a problem with more classes is narrowed to, so that few shapes compile
+MANY_REGIONS, CLUSTERS = 512, 256  # a problem with more than the first is solved on the second many clusters first
 
 _SOLVERS: dict[str, Callable[[Array, Problem, Settings], Array]] = {
     "beam": beam_search,
@@ -99,27 +101,33 @@ def solve(
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**32:
         raise InputError(f"seed is {seed!r}: give a whole number from 0 to 2**32 - 1")
     inputs = checked(unary, affinity, adjacency, relations, forbidden, start, groups, likelihood)
-    labels = _labels(inputs, np.uint32(seed), settings)
+    # The baselines run in full, as their figures require.
+    labels = (_reduced if settings.solver == "beam" else _run)(inputs, int(seed), settings)
     return Result(labels, inputs.score(labels), inputs.allows(labels))
 
 
-def _labels(inputs: Inputs, seed: np.uint32, settings: Settings) -> Int[np.ndarray, " n"]:
-    """The default search is spared what is plain on the host. The others run in full, as their figures require."""
-    size, width = inputs.unary.shape
-    classes, shape = np.arange(width, dtype=np.int32), None
-    if settings.solver == "beam":
-        best = inputs.unary.argmax(axis=1).astype(np.int32)
-        if inputs.affinity[best[:, None] != best].max(initial=0) == 0 == inputs.affinity[
-            best[:, None] == best
-        ].min() and inputs.allows(best):
-            return best  # every term of the score is at its largest
-        if width > FEW_CLASSES and 0 < len(live := _live_classes(inputs)) <= FEW_CLASSES:
-            classes, shape = live, (padded_shape(size, width)[0], FEW_CLASSES)
-            unary = inputs.unary[:, live]
-            start = np.where(np.isin(inputs.start, live), live.searchsorted(inputs.start), unary.argmax(axis=1))
-            forbidden = inputs.forbidden[:, live][:, :, live]
-            inputs = inputs._replace(unary=unary, likelihood=unary, start=start, forbidden=forbidden)
-    return classes[np.asarray(search(jax.random.key(seed), pack(inputs, shape), settings).labels)[:size]]
+def _run(inputs: Inputs, seed: int, settings: Settings, width: int = 0) -> Int[np.ndarray, " n"]:
+    size, padded = len(inputs.unary), padded_shape(*inputs.unary.shape)
+    problem = pack(inputs, (padded[0], width or padded[1]))
+    return np.asarray(search(jax.random.key(np.uint32(seed)), problem, settings).labels)[:size]
+
+
+def _reduced(inputs: Inputs, seed: int, settings: Settings) -> Int[np.ndarray, " n"]:
+    """Spares the default search what is plain on the host, and starts a large problem from a smaller one's answer."""
+    best = inputs.unary.argmax(axis=1).astype(np.int32)
+    alike = best[:, None] == best
+    if inputs.affinity[~alike].max(initial=0) == 0 == inputs.affinity[alike].min() and inputs.allows(best):
+        return best  # every term of the score is at its largest
+    large = len(best) > MANY_REGIONS and inputs.forbidden.any() and np.array_equal(inputs.start, best)
+    if large and (coarse := coarsen(inputs, CLUSTERS)):
+        inputs = inputs._replace(start=_reduced(coarse[0], seed, settings)[coarse[1]])
+    if inputs.unary.shape[1] > FEW_CLASSES and 0 < len(live := _live_classes(inputs)) <= FEW_CLASSES:
+        unary = inputs.unary[:, live]
+        start = np.where(np.isin(inputs.start, live), live.searchsorted(inputs.start), unary.argmax(axis=1))
+        forbidden = inputs.forbidden[:, live][:, :, live]
+        narrow = inputs._replace(unary=unary, likelihood=unary, start=start, forbidden=forbidden)
+        return live[_run(narrow, seed, settings, FEW_CLASSES)]
+    return _run(inputs, seed, settings)
 
 
 def _live_classes(inputs: Inputs) -> Int[np.ndarray, " k"]:

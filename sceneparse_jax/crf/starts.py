@@ -8,6 +8,8 @@ from sceneparse_jax.crf.moves import apply, forcing
 from sceneparse_jax.crf.problem import Problem, one_class
 from sceneparse_jax.crf.state import HOLE, empty
 
+LUCK = 1.5  # the deviation of its logarithm
+
 
 def likeliest_labellings(likelihood: Float[Array, "N K"], count: int) -> Int[Array, "count N"]:
     """The `count` likeliest, in order, for independent regions. If there are fewer, the first fills the rest."""
@@ -34,13 +36,25 @@ def random_labellings(key: Key[Array, ""], problem: Problem, count: int) -> Int[
     return (allowed > draws[..., None] * allowed[:, -1:]).argmax(axis=2).astype(jnp.int32)
 
 
-def repair(problem: Problem, labels: Int[Array, " N"]) -> Int[Array, " N"]:
-    """Keeps what the rules allow of a labelling, the surest regions first. The others take their best allowed class.
+def repair(problem: Problem, labels: Int[Array, " N"], luck: Float[Array, " K"] | float = 1.0) -> Int[Array, " N"]:
+    """Keeps what the rules allow of a labelling. The other regions take their best allowed class.
 
-    If that fails, one class everywhere is returned, which itself may break a rule.
+    Classes keep their regions in turn, by how many they have times their `luck`, so that a speck of one cannot
+    rule out a large area of another. If that fails, one class everywhere is returned, which itself may break a rule.
     """
-    wanted = (jnp.arange(problem.unary.shape[1]) == labels[:, None]) & (problem.unary > -jnp.inf)
-    unary = jnp.where(wanted, 1e-3, problem.unary)
+    allowed = problem.unary > -jnp.inf
+    wanted = (jnp.arange(allowed.shape[1]) == labels[:, None]) & allowed
+    claim = wanted.sum(axis=0, where=problem.real[:, None]) * luck
+    turn = (claim[:, None] > claim).sum(axis=1)
+    # `apply` fills first the region whose best class stands out most, so each turn must outweigh all other scores.
+    others = problem.unary / (1 - problem.unary.min(where=allowed, initial=0))
+    unary = jnp.where(wanted, 2.0 * (1 + turn), others)
     plain = problem._replace(unary=unary, affinity=0 * problem.affinity, strength=0 * problem.strength)
     repaired = apply(plain, empty(plain), forcing(jnp.int32(0), jnp.full_like(labels, HOLE))).labels
     return jnp.where((repaired == HOLE).any(), one_class(problem)[0], repaired)
+
+
+def repaired_starts(key: Key[Array, ""], problem: Problem, starts: Int[Array, "S N"]) -> Int[Array, "S N"]:
+    """All but the first are repaired with other luck: likely labellings are nearly alike, and would end as one."""
+    luck = jnp.exp(LUCK * jax.random.normal(key, (problem.unary.shape[1], len(starts))).T).at[0].set(1)
+    return jax.lax.map(lambda pair: repair(problem, *pair), (starts, luck))

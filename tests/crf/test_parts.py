@@ -9,7 +9,7 @@ from twins import labelling
 from sceneparse_jax import crf
 from sceneparse_jax.bench.search_numpy import subgraph_levels
 from sceneparse_jax.bench.search_problems import generated
-from sceneparse_jax.crf import components, paper, solvers, starts
+from sceneparse_jax.crf import coarse, components, paper, solvers, starts
 from sceneparse_jax.crf.inputs import checked
 
 
@@ -58,6 +58,37 @@ def test_random_starts_use_every_class_but_the_banned():
     problem = crf.make_problem([[0, -np.inf, -9], [-np.inf, 0, -np.inf]], np.zeros((2, 2)), np.zeros((2, 2)))
     drawn = jax.jit(starts.random_labellings, static_argnums=2)(jax.random.key(0), problem, 40)
     assert set(map(tuple, drawn[:, :2].tolist())) == {(0, 1), (2, 1)}
+
+
+def test_repair_lets_the_larger_class_stay_and_luck_gives_others_their_turn():
+    unary = np.array([[0, -1, -1], [0, -1, -1], [0, -1, -1], [-50, 0, -40]])  # the last is the surest by far
+    never_together = np.zeros((1, 3, 3), bool)
+    never_together[0, 0, 1] = True
+    problem = crf.make_problem(unary, np.zeros((4, 4)), np.ones((4, 4)), np.ones((1, 4, 4)), never_together)
+    repaired = jax.jit(starts.repaired_starts)(jax.random.key(0), problem, np.tile(problem.start, (20, 1)))[:, :4]
+    assert repaired[0].tolist() == [0, 0, 0, 2]
+    assert set(map(tuple, repaired.tolist())) == {(0, 0, 0, 2), (1, 1, 1, 1)}
+
+
+def test_clusters_score_and_keep_the_rules_as_their_regions_do():
+    cluster, every, outcomes = np.array([0, 1, 0, 2, 1, 3]), labelling.every_labelling(4, 3), []
+    for seed in range(20):
+        arrays = labelling.random_graph(seed, 6, 3, hostile=True)
+        scores, allowed = labelling.judge(every[:, cluster], *arrays)
+        small, small_allowed = labelling.judge(every, *coarse.contract(checked(*arrays), cluster)[:5])
+        np.testing.assert_array_equal(small_allowed, allowed)
+        np.testing.assert_allclose(np.diff(small[allowed]), np.diff(scores[allowed]), atol=1e-5)
+        outcomes += allowed.tolist()
+    assert 0 < np.mean(outcomes) < 1
+
+
+def test_coarsening_joins_like_neighbours_and_gives_up_without_any():
+    unary, chain = np.repeat(-np.eye(3), [5, 2, 13], axis=0), np.eye(20, k=1, dtype=bool)
+    unary = 3 * (-1 - unary)
+    small, cluster = coarse.coarsen(checked(unary, np.zeros((20, 20)), chain), 6)
+    assert len(small.unary) == 6 and (np.diff(cluster) >= 0).all()
+    np.testing.assert_array_equal(small.start[cluster], unary.argmax(axis=1))
+    assert coarse.coarsen(checked(unary, np.zeros((20, 20)), 0 * chain), 6) is None
 
 
 def test_leaving_out_dead_classes_keeps_the_optimum():

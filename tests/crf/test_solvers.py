@@ -97,6 +97,14 @@ def test_many_classes_are_narrowed_to_the_live_ones_and_named_as_given(monkeypat
     assert solvers._search._cache_size() == compiled
 
 
+def test_a_start_from_clusters_still_ends_at_the_optimum(monkeypatch):
+    pytest.importorskip("pytoulbar2")
+    monkeypatch.setattr(solvers, "MANY_REGIONS", 40)
+    monkeypatch.setattr(solvers, "CLUSTERS", 20)
+    for arrays in (generated(seed, 60, 7, banned=0.2 * (seed % 2)) for seed in range(600, 606)):
+        assert solve(arrays).score == pytest.approx(toulbar2(*arrays).score, abs=1e-4)
+
+
 def test_only_the_unconstrained_baseline_puts_sky_below_grass():
     below = [[[0, 0], [1, 0]]]
     arrays = ([[0.0, -2.0], [-1.0, 0.0]], np.zeros((2, 2)), np.ones((2, 2)), below, below)
