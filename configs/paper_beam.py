@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config.scorer.update(kind="boost", rounds=60)
     config.regions.method = "felzenszwalb"
     config.beam.update(width=10, starts=50)
-    config.beam.update(color=0.05, location=0.25, pairwise=30.0)  # the paper gives no weights: these suit MSRC
+    config.beam.update(color=0.05, location=0.5, pairwise=10.0)  # the paper gives no weights
     return config

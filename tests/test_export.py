@@ -50,7 +50,9 @@ def scorer_kernels(_):
     scorer = head.Head(floats(5), floats(5), floats(5, 4), floats(4), floats(4, 3), floats(3))
     moments, batches = head.optax.scale_by_adam().init(scorer), (floats(2, 6, 5), floats(2, 6, 3), floats(2))
     yield head.log_probabilities, scorer, floats(6, 5)
-    yield functools.partial(head._steps, settings=head.Settings()), jax.random.key(0), scorer, moments, batches
+    yield head._moments, scorer, floats(6, 5), floats(6, 3)
+    steps = functools.partial(head._steps, settings=head.Settings(), mesh=optim.device_mesh())
+    yield steps, jax.random.key(0), scorer, moments, batches
     forest = boost.Forest(ints(2, 3), floats(2, 3), ints(2, 3, 2), floats(2, 3), ints(2), floats(3))
     yield boost.log_probabilities, forest, floats(6, 5)
 

@@ -14,6 +14,7 @@ OWN: dict[str | None, dict[str, dict[str, dict[str, float]]]] = {
         "swarm": {"Swarm": {"pixel_accuracy": 0.783}},
         "lbfgs": {"L-BFGS": {"pixel_accuracy": 0.781}},
         "logistic": {"Logistic regression": {"pixel_accuracy": 0.759}},
+        "gradient_free": {"The config gradient_free": {"pixel_accuracy": 0.783}},
         "scenes": {
             "Swarm, mean of all nodes": {"scene_accuracy": 0.884},
             "Swarm, top node": {"scene_accuracy": 0.72},

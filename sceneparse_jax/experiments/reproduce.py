@@ -24,7 +24,7 @@ SMOKE_IMAGES = {"train": 16, "val": 4, "test": 4}
 
 _SHARED_SECONDS: dict[str, Callable[[Sizes], float]] = {  # for images of about 320 × 240
     "features": lambda n: 15 + 0.3 * (n.train + n.test),
-    "potentials": lambda n: 10 + 0.2 * n.train,
+    "potentials": lambda n: 10 + 0.25 * n.train,
 }
 
 

@@ -16,6 +16,8 @@ from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, T
 from sceneparse_jax.features.gist import gist
 from sceneparse_jax.features.unaries import logistic_regression
 from sceneparse_jax.optim import swarm as particles
+from sceneparse_jax.pipeline.evaluate import evaluate
+from sceneparse_jax.pipeline.fit import fit
 from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.network_steps import closed_form
 from sceneparse_jax.pipeline.parallel import thread_map
@@ -23,6 +25,7 @@ from sceneparse_jax.pipeline.parse import parse
 from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
 
 SWARM, LBFGS, LOGISTIC = "Swarm", "L-BFGS", "Logistic regression"
+GRADIENT_FREE = "The config gradient_free"
 POWERS, SPEEDS = (1.0, 2.0, 2.5, 3.0), (0.02, 0.08, 0.25, 1.0, 4.0)
 SHOWN = 6  # images on a sheet
 _SWARM_BUDGET = ("particles", "iterations", "images_per_step")
@@ -73,6 +76,10 @@ def gradient_free(trial: Trial, budget: Budget) -> Outcome:
         config = trial.config("paper_pso", {"pso.iterations": 0, "rnn.closed_form": True, "rnn.hidden": hidden})
         trained = trial.networks.model(f"closed_form-{hidden}", config)
         rows[f"{hidden} random units and a closed-form label layer"] = _row(trial, *trained)
+    model = fit(trial.data, trial.config("gradient_free"), workdir=trial.folder / "gradient_free")
+    rows[GRADIENT_FREE] = evaluate(model, trial.data).summary()
+    if held_out := model.figures.get("search", {}).get("after"):
+        rows[GRADIENT_FREE]["validation_accuracy"] = held_out["pixel_accuracy"]
     return Outcome(rows)
 
 
@@ -209,7 +216,7 @@ EXPERIMENTS = {
         "The network with no gradient",
         gradient_free,
         (*_SWARM_BUDGET, "wide_hidden"),
-        lambda b, n: 20 + 1e-4 * b.wide_hidden * n.train,
+        lambda b, n: 40 + 1e-4 * b.wide_hidden * n.train + 0.25 * (n.train + n.test),
         ("features", "swarm"),
     ),
     "scenes": Experiment(

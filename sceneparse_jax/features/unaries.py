@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, logsumexp
 
 from sceneparse_jax.buckets import bucket, pad_to
@@ -23,11 +24,12 @@ from sceneparse_jax.regions.geometry import Geometry, Regions
 
 BINS, PLACES, COMPONENTS = 16, 16, 5
 _LEAST_VARIANCE = 0.005  # most bins of a region are empty, and a narrower Gaussian would be sure of them
+_REACHES = (0.08, 0.25)  # of a region's surroundings, as shares of the image's sides
 _UNSEEN = -1e4  # the log weight of a class or a component with no samples; finite, so that it bans nothing
 
 
 class Appearance(NamedTuple):
-    texture: Float[np.ndarray, "n 34"]  # the mean and the deviation of each of 17 filters
+    texture: Float[np.ndarray, "n 170"]  # the mean and the deviation of 17 filters, here and in four surroundings
     histogram: Float[np.ndarray, "n 48"]  # 16 bins each of red, green and blue
     position: Float[np.ndarray, "n 2"]  # the centroid, as shares of the image's sides
 
@@ -39,7 +41,7 @@ class Tables(NamedTuple):
     mean: Float[np.ndarray, "K M 48"]
     variance: Float[np.ndarray, "K M 48"]
     location: Float[np.ndarray, "G G K"]
-    logistic: Float[np.ndarray, "84 K"]
+    logistic: Float[np.ndarray, "220 K"]
     logistic_bias: Float[np.ndarray, " K"]
 
 
@@ -58,8 +60,19 @@ def appearance(image: Image, regions: Regions, geometry: Geometry) -> Appearance
     slots = regions[..., None].astype(np.intp) * 3 * BINS + np.arange(3) * BINS + image // (256 // BINS)
     histogram = np.bincount(slots.ravel(), minlength=len(mean) * 3 * BINS).reshape(len(mean), -1)
     texture = np.hstack([mean, np.sqrt(np.maximum(square - mean**2, 0))])
-    parts = texture, histogram / geometry.area[:, None], (geometry.centroid + 0.5) / regions.shape
+    position = (geometry.centroid + 0.5) / regions.shape
+    parts = with_layout(texture, position, geometry.area), histogram / geometry.area[:, None], position
     return Appearance(*(part.astype(np.float32) for part in parts))
+
+
+def with_layout(
+    texture: Float[np.ndarray, "n C"], position: Float[np.ndarray, "n 2"], area: Float[np.ndarray, " n"]
+) -> Float[np.ndarray, "n 5*C"]:
+    """Adds the mean texture nearby, above, below and everywhere: the layout in TextonBoost, which the paper follows."""
+    near, wide = (area * np.exp(-cdist(position, position, "sqeuclidean") / (2 * reach**2)) for reach in _REACHES)
+    row = position[:, 0]
+    around = near, wide * (row <= row[:, None]), wide * (row >= row[:, None]), np.broadcast_to(area, near.shape)
+    return np.hstack([texture, *(weights @ texture / weights.sum(axis=1, keepdims=True) for weights in around)])
 
 
 @jax.jit

@@ -1,6 +1,6 @@
-"""Swarm and gradient steps over any pytree, and the devices they run on. Nothing here knows of images."""
+"""Swarm and gradient steps over any pytree, a closed-form layer, and the devices they run on."""
 
-from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax.optim import closed_form, gradient, swarm
 from sceneparse_jax.optim.devices import (
     chunk_size,
     compiled,
@@ -14,6 +14,7 @@ from sceneparse_jax.optim.devices import (
 
 __all__ = [
     "chunk_size",
+    "closed_form",
     "compiled",
     "describe_devices",
     "device_mesh",

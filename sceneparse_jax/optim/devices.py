@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +34,9 @@ def describe_devices() -> str:
     return f"{jax.device_count()} × {jax.devices()[0].device_kind}"
 
 
-def device_mesh() -> Mesh:
-    """All devices in a row."""
-    return Mesh(np.array(jax.devices()), (AXIS,))
+def device_mesh(devices: Sequence[Any] = ()) -> Mesh:
+    """Those devices in a row: by default, all of every host."""
+    return Mesh(np.array(devices or jax.devices()), (AXIS,))
 
 
 def replicate(tree: PyTree, mesh: Mesh) -> PyTree:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Key
 from ml_collections import ConfigDict
 
+from sceneparse_jax import optim
 from sceneparse_jax.data import Example, Image
 from sceneparse_jax.data.splits import deal
 from sceneparse_jax.errors import InputError
@@ -18,12 +19,12 @@ from sceneparse_jax.features import boost, head
 from sceneparse_jax.features.grid import class_shares
 from sceneparse_jax.features.jitter import jitter
 from sceneparse_jax.pipeline.encoder import Encoder, encode
-from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.pipeline.parallel import accelerators, thread_map
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.pipeline.tiles import score_in_tiles, windows
 
 Scorer = head.Head | boost.Forest
-KINDS: dict[str, Callable[..., Scorer]] = {"head": head.Head, "boost": boost.Forest}
+KINDS: dict[str, Callable[..., Scorer]] = {"head": head.Head, "closed_form": head.Head, "boost": boost.Forest}
 MAX_VIEWS = 4  # of one image: itself, and jittered copies
 
 
@@ -104,8 +105,11 @@ def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings
         seed, classes = int(jax.random.randint(key, (), 0, 2**31 - 1)), samples.shares.shape[1]
         features, labels = samples.features[rows].astype(np.float32), samples.shares[rows].argmax(1)
         return boost.fit(seed, features, labels, classes, settings.rounds)
+    if settings.kind == "closed_form":
+        return head.solve(key, samples.features, samples.shares, rows, settings.hidden)
     steps = max(effort * settings.epochs * len(rows) / head.BATCH, settings.min_steps)
-    return head.fit(key, samples.features, samples.shares, rows, int(steps), _head_settings(settings))
+    mesh = optim.device_mesh(devices) if len(devices := accelerators()) > 1 else None
+    return head.fit(key, samples.features, samples.shares, rows, int(steps), _head_settings(settings), mesh)
 
 
 def _head_settings(settings: ConfigDict) -> head.Settings:

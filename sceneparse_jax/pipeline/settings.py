@@ -59,7 +59,7 @@ def defaults() -> ConfigDict:
             "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
             "search": {"tune": True, "learn_rules": True, "subtrees": True},
             **network_settings.default_settings(),
-            "beam": {"width": 10, "starts": 50, "color": 0.05, "location": 0.25, "pairwise": 30.0},
+            "beam": {"width": 10, "starts": 50, "color": 0.05, "location": 0.5, "pairwise": 10.0},
         }
     )
     return config.lock()

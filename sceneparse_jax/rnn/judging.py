@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from sceneparse_jax.optim import closed_form
 from sceneparse_jax.rnn.graph import Graph
 from sceneparse_jax.rnn.layers import Params, dot
 from sceneparse_jax.rnn.prediction import predict
@@ -53,14 +54,7 @@ def trusted(params: Params, trust: Float[Array, ""] | float) -> Params:
 
 
 def solve_labels(params: Params, leaves: Float[Array, "B N H"], counts: Float[Array, "B N K"]) -> Params:
-    """The label layer in closed form, by linear discriminant analysis: least squares, on the scale of logits."""
-    leaves, counts = leaves.reshape(-1, leaves.shape[-1]), counts.reshape(-1, counts.shape[-1])
-    weight = counts / jnp.maximum(counts.sum(), 1e-9)
-    share = weight.sum(axis=0) + 1e-9
-    centre = dot(weight.sum(axis=1), leaves)
-    leaves -= centre
-    means = dot(leaves.T, weight) / share  # [H, K]
-    within = dot(leaves.T * weight.sum(axis=1), leaves) - dot(means * share, means.T)
-    label = jnp.linalg.solve(within + 1e-4 * jnp.eye(len(within)), means)
-    bias = jnp.log(share) - jnp.sum(label * means, axis=0) / 2 - dot(centre, label)
-    return params._replace(label=label, label_bias=bias)
+    """The label layer in closed form."""
+    centred = leaves.reshape(-1, leaves.shape[-1]) - 0.5
+    label, bias = closed_form.solve(closed_form.moments(centred, counts.reshape(len(centred), -1)), ridge=1e-4)
+    return params._replace(label=label, label_bias=bias - label.sum(axis=0) / 2)

@@ -21,6 +21,13 @@ def test_histograms_and_positions_are_those_of_each_region():
     assert seen.texture[0, 17] < seen.texture[1, 17]  # the flat region's lightness deviates less
 
 
+def test_layout_is_what_lies_near_above_below_and_everywhere():
+    texture, position, area = np.array([[1.0], [5]]), np.array([[0.25, 0.5], [0.75, 0.5]]), np.array([30.0, 10])
+    far = np.exp(-2)  # two reaches of 0.25 away
+    expected = [[1, 1, 1, (30 + 50 * far) / (30 + 10 * far), 2], [5, 5, (30 * far + 50) / (30 * far + 10), 5, 2]]
+    np.testing.assert_allclose(unaries.with_layout(texture, position, area), expected, atol=1e-6)
+
+
 def test_each_potential_learns_its_own_cue_even_with_rare_and_absent_classes():
     rng = np.random.default_rng(0)
     labels = np.array([0] * 60 + [2] * 60 + [3])

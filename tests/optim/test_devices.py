@@ -9,10 +9,10 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 
 from sceneparse_jax import optim
-from sceneparse_jax.optim import devices, swarm
+from sceneparse_jax.features import head
+from sceneparse_jax.optim import swarm
 
 PARTICLES, DIMENSIONS = 13, 50
 
@@ -39,7 +39,7 @@ def test_each_core_becomes_a_device_and_a_late_call_is_harmless():
 
 
 def row_of(count):
-    return Mesh(np.array(jax.devices()[:count]), (devices.AXIS,))
+    return optim.device_mesh(jax.devices()[:count])
 
 
 def step(key, state, mesh):
@@ -75,8 +75,17 @@ def check_gradient():
         np.testing.assert_allclose(found, 6 * np.mean(items**2), rtol=1e-6)
 
 
+def check_cell_scorer():
+    features = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
+    arguments = jax.random.key(0), features, np.eye(3, dtype=np.float32)[features.argmax(1)], np.arange(600), 25
+    alone, split = (head.fit(*arguments, head.Settings(hidden=4), mesh) for mesh in (None, row_of(3)))
+    assert len(split.output.devices()) == 3 and np.abs(alone.output).max() > 0.01
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), alone, split)
+
+
 if __name__ == "__main__":
     optim.use_all_cores()  # must yield to the count in the environment
     check_swarm()
     check_gradient()
+    check_cell_scorer()
     print(optim.describe_devices())
