@@ -1,23 +1,28 @@
 """The swarm's fitness at the paper's sizes: beside NumPy and dense JAX, and on one device beside all of them."""
 
+import collections
+import functools
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from sceneparse_jax import optim, regions, rnn
+from sceneparse_jax.bench.cores import free_cores, on_cores
 from sceneparse_jax.bench.swarm_peers import dense_margin, numpy_margin
 from sceneparse_jax.bench.table import Row
-from sceneparse_jax.data import Dataset, generate_scenes
+from sceneparse_jax.data import Dataset, evaluation_split, generate_scenes
 from sceneparse_jax.optim import swarm
-from sceneparse_jax.pipeline import network_steps
+from sceneparse_jax.pipeline import hosts, network_steps
 
 _FEATURES = 119
 _KAPPA = 0.05
 _OBJECTIVE = rnn.Objective(_KAPPA)
+_TURNS = 8
+_APART = "2 unconnected half swarms"
 
 
 class _Timing(NamedTuple):
@@ -33,14 +38,16 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
     key = jax.random.key(0)
     params = rnn.init(key, _FEATURES, hidden, graphs[0].counts.shape[1])
     state = jax.jit(swarm.init, static_argnums=3)(key, *network_steps.MODES["weights"].start(params), particles)
-    return _fitness_rows(jax.device_get(state.position), graphs) + _device_rows(jax.device_get(state), graphs)
+    state = jax.device_get(state)
+    fitness = functools.partial(_fitness_rows, state.position, graphs)
+    return (on_cores(1, fitness) if free_cores() else fitness()) + _device_rows(state, graphs)
 
 
 def _graphs(data: Dataset, images: int, count: int) -> list[rnn.Graph]:
     """True regions and classes. The features are a random layer on colour and place: their values cost no time."""
     projection = np.random.default_rng(0).normal(size=(5, _FEATURES))
     graphs = []
-    for example in data.examples[:images]:
+    for example in evaluation_split(data).examples[:images]:
         image, mask = example.read()
         cut = regions.superpixels(image, "felzenszwalb", count)
         geometry = regions.describe(cut)
@@ -54,14 +61,17 @@ def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
     """The peers score only the first few particles, and their time is scaled up to all."""
     stacked, particles, few = rnn.stack(graphs), len(positions.score), 4
     some = jax.tree.map(lambda x: x[:few], positions)
-    ours = _time(optim.compiled(_risks), positions, stacked)
-    dense = _time(optim.compiled(_dense_margins), some, stacked)
     each = [rnn.Params(*weights) for weights in zip(*some, strict=True)]
-    plain = _time(lambda: np.array([[numpy_margin(p, graph, _KAPPA) for graph in graphs] for p in each]))
+    calls = {
+        "ours": lambda: optim.compiled(_risks)(positions, stacked),
+        "dense": lambda: optim.compiled(_dense_margins)(jax.tree.map(lambda x: x[:1], some), stacked),
+        "plain": lambda: np.array([[numpy_margin(p, graph, _KAPPA) for graph in graphs] for p in each]),
+    }
+    ours, dense, plain = _time(calls).values()
 
     for peer in (plain, dense):
         # Rounding can swap two merges that nearly tie, and the rest of that tree then differs.
-        if np.isclose(ours.result.tree[:few], peer.result, rtol=0.01, atol=1e-5).mean() < 0.9:
+        if np.isclose(ours.result.tree[: len(peer.result)], peer.result, rtol=0.01, atol=1e-5).mean() < 0.9:
             raise RuntimeError("the parses disagree on the risk")
 
     def row(name: str, timing: _Timing, scored: int, compiles: bool = True) -> Row:
@@ -75,7 +85,7 @@ def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
             work, name, timing.seconds * particles / scored, timing.compile_seconds if compiles else None, figures
         )
 
-    return [row("sceneparse", ours, particles), row("dense JAX", dense, few), row("NumPy", plain, few, False)]
+    return [row("sceneparse", ours, particles), row("dense JAX", dense, 1), row("NumPy", plain, few, False)]
 
 
 def _risks(positions: rnn.Params, graphs: rnn.Graph) -> rnn.Risk:
@@ -94,39 +104,54 @@ def _dense_margins(positions: rnn.Params, graphs: rnn.Graph) -> jax.Array:
 
 
 def _device_rows(state: swarm.Swarm, graphs: list[rnn.Graph]) -> list[Row]:
-    fly, particles, everything = (
-        optim.compiled(network_steps.fly, ("mode", "mesh")),
-        len(state.real),
-        optim.device_mesh(),
-    )
-    timings = {}
-    for mesh in dict.fromkeys([Mesh(everything.devices[:1], everything.axis_names), everything]):
-        arguments = swarm.distribute(state, particles, mesh), state.leader, optim.replicate(rnn.stack(graphs), mesh)
-        timings[mesh.size] = _time(
-            fly, jax.random.key(0), *arguments, None, _OBJECTIVE, swarm.Settings(), "weights", mesh
-        )
-    one = timings[1]
-    if not np.isclose(timings[everything.size].result[1].mean_fitness, one.result[1].mean_fitness, rtol=1e-3):
+    """The first row is one device. The last is all of them in one process, as `train` has them by default."""
+    if free_cores() > 1:
+        timings = on_cores(2, _two_cores, state, graphs)
+        timings |= _time({optim.describe_devices(): _iteration(jax.devices(), state, graphs)})
+    else:
+        counts = sorted({1, jax.device_count()})
+        kind = jax.devices()[0].device_kind
+        timings = _time({f"{n} × {kind}": _iteration(jax.devices()[:n], state, graphs) for n in counts})
+    one, work = next(iter(timings.values())), f"swarm iteration: {len(state.real)} particles, {len(graphs)} images"
+    if not np.allclose([t.result for name, t in timings.items() if name != _APART], one.result, rtol=1e-3):
         raise RuntimeError("the swarm differs between numbers of devices")
-    work = f"swarm iteration: {particles} particles, {len(graphs)} images"
     return [
-        Row(
-            work,
-            f"{size} × {jax.default_backend()}",
-            t.seconds,
-            t.compile_seconds,
-            {"times one device": one.seconds / t.seconds, "cores busy": t.cores},
-        )
-        for size, t in timings.items()
+        Row(work, name, t.seconds, t.compile_seconds, {"times one device": one.seconds / t.seconds})
+        for name, t in timings.items()
     ]
 
 
-def _time(function: Callable, *arguments: Any) -> _Timing:
-    """The faster of two calls after a first, whose extra time is counted as compilation."""
-    runs = []
-    for _ in range(3):
+def _two_cores(state: swarm.Swarm, graphs: list[rnn.Graph]) -> dict[str, _Timing]:
+    """In each of two processes. Two cores may share a cache or a power budget, and `_APART` shows what that costs."""
+    own, half = jax.local_devices(), jax.tree.map(lambda x: x[: len(state.real) // 2], state[:5])
+    calls = {
+        "1 one-core device": _iteration(own, state, graphs) if hosts.is_first() else lambda: None,
+        "2 one-core devices": _iteration(jax.devices(), state, graphs),
+        _APART: _iteration(own, swarm.Swarm(*half, *state[5:]), graphs),
+    }
+    return _time({name: functools.partial(_in_step, call) for name, call in calls.items()})
+
+
+def _in_step(call: Callable[[], Any]) -> Any:
+    """Returns once both processes are done."""
+    result = jax.block_until_ready(call())
+    hosts.agree(True)
+    return result
+
+
+def _iteration(devices: Sequence[Any], state: swarm.Swarm, graphs: list[rnn.Graph]) -> Callable[[], jax.Array]:
+    fly, mesh = optim.compiled(network_steps.fly, ("mode", "mesh")), optim.device_mesh(devices)
+    spread, batch = swarm.distribute(state, len(state.real), mesh), optim.replicate(rnn.stack(graphs), mesh)
+    settings = None, _OBJECTIVE, swarm.Settings(), "weights", mesh
+    return lambda: fly(jax.random.key(0), spread, state.leader, batch, *settings)[1].mean_fitness
+
+
+def _time(calls: Mapping[str, Callable[[], Any]]) -> dict[str, _Timing]:
+    """Each one's fastest of several turns after a first, whose extra time is counted as compilation."""
+    runs, results = collections.defaultdict(list), {}
+    for _, name in itertools.product(range(1 + _TURNS), calls):
         wall, cpu = time.perf_counter(), time.process_time()
-        result = jax.block_until_ready(function(*arguments))
-        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
-    seconds, busy = min(runs[1:])
-    return _Timing(result, seconds, busy / seconds, max(runs[0][0] - seconds, 0))
+        results[name] = jax.device_get(calls[name]())
+        runs[name].append((time.perf_counter() - wall, time.process_time() - cpu))
+    best = {name: min(each[1:]) for name, each in runs.items()}
+    return {name: _Timing(results[name], s, cpu / s, max(runs[name][0][0] - s, 0)) for name, (s, cpu) in best.items()}

@@ -74,15 +74,20 @@ def _parse(params: Params, graph: Graph, leaves: Array, penalty: ArrayLike | Non
 
 
 def _leaf_loss(params: Params, graph: Graph, leaves: Array, parse: _Parse) -> Array:
-    losses = optax.softmax_cross_entropy(leaf_logits(params, graph, leaves, parse.tree, parse.under), graph.counts)
+    losses = _cross_entropy(leaf_logits(params, graph, leaves, parse.tree, parse.under), graph.counts)
     return losses.sum() / jnp.maximum(graph.counts.sum(), 1e-9)
 
 
 def _node_loss(params: Params, graph: Graph, parse: _Parse) -> Array:
     counts = dot(parse.under, graph.counts)
     histograms = counts / jnp.maximum(counts.sum(axis=-1, keepdims=True), 1e-9)
-    losses = optax.softmax_cross_entropy(node_logits(params, graph, parse.tree, parse.under), histograms)
+    losses = _cross_entropy(node_logits(params, graph, parse.tree, parse.under), histograms)
     return losses.sum() / _merges(graph)
+
+
+def _cross_entropy(logits: Float[Array, "N K"], truth: Float[Array, "N K"]) -> Float[Array, " N"]:
+    """With the classes on the leading axis: a CPU is slow to reduce along a short last one."""
+    return optax.softmax_cross_entropy(jax.lax.optimization_barrier(logits.T), truth.T, axis=0)
 
 
 def _merges(graph: Graph) -> Array:
