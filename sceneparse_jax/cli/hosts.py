@@ -1,5 +1,10 @@
 """The flags that join several processes into one run."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from absl import flags
 
 from sceneparse_jax.errors import InputError
@@ -14,7 +19,9 @@ def define_host_flags(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_bool("slurm", False, "Under srun: take those three from Slurm.", flag_values)
 
 
-def join_hosts(flag_values: flags.FlagValues) -> None:
+@contextmanager
+def joined(flag_values: flags.FlagValues) -> Iterator[None]:
+    """Joins the other processes, if the flags name any. If one of them dies, this one ends with one line."""
     from sceneparse_jax.pipeline import hosts
 
     given = [getattr(flag_values, name) for name in _BY_HAND if flag_values[name].present]
@@ -24,3 +31,10 @@ def join_hosts(flag_values: flags.FlagValues) -> None:
         hosts.join(*given)
     elif flag_values.slurm:
         hosts.join_slurm()
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        if not hosts.lost_contact(error):
+            raise
+        print("sceneparse: another process has stopped. Start them all again to resume.", file=sys.stderr, flush=True)
+        os._exit(1)  # an orderly exit would wait minutes for the dead process, and then abort

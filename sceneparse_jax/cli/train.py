@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from sceneparse_jax.cli.flags import define_config_flags, define_data_flags, define_rules_flag, load_config, load_data
-from sceneparse_jax.cli.hosts import define_host_flags, join_hosts
+from sceneparse_jax.cli.hosts import define_host_flags, joined
 from sceneparse_jax.cli.results import print_devices, print_rules, print_validation
 
 RESUME = "Run the same command to resume from the last checkpoint."
@@ -28,11 +28,11 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.pipeline.fit import fit
 
-    join_hosts(flag_values)
-    config, data = load_config(flag_values), load_data(flag_values)
-    print_devices()
-    model = fit(data, config, rules=flag_values.rules, workdir=Path(flag_values.workdir))
+    with joined(flag_values):
+        config, data = load_config(flag_values), load_data(flag_values)
+        print_devices()
+        model = fit(data, config, rules=flag_values.rules, workdir=Path(flag_values.workdir))
     print_validation(model.figures)
-    print_rules(len(model.rules), len(model.evidence))
+    print_rules(model)
     print(f"Model: {flag_values.workdir}")
     return 0

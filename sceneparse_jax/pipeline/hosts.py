@@ -43,6 +43,11 @@ def join_slurm() -> None:
     _connect()
 
 
+def lost_contact(error: Exception) -> bool:
+    """Whether an error comes from the link to another process. JAX gives those no type of their own."""
+    return not _alone() and bool(re.search(r"gloo.*(closed|reset|broken pipe)|nccl.*remote", str(error), re.IGNORECASE))
+
+
 def is_first() -> bool:
     return _alone() or jax.process_index() == 0
 

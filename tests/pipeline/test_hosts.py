@@ -48,7 +48,7 @@ def on_two_hosts(arguments, devices_each, die_at=-1):
     ]
     first, second = (subprocess.Popen([*command, f"--process_id={i}"], env=environment) for i in (0, 1))
     try:
-        return [process.wait(timeout=900) for process in ([second] if die_at >= 0 else [first, second])]
+        return [process.wait(timeout=900) for process in (first, second)]
     finally:
         for process in (first, second):
             process.kill()
@@ -60,13 +60,15 @@ def history(workdir):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="JAX joins CPU processes on Linux")
-def test_a_killed_run_resumes_on_two_hosts_and_on_one(tiny_data, tiny_flags, tmp_path):
+def test_a_killed_run_resumes_on_two_hosts_and_on_one(tiny_data, tiny_flags, tmp_path, capfd):
     def train(name):
         settings = ["--config.pso.iterations=5", "--config.pso.particles=5", "--config.search.tune=false"]
         return ["train", f"--data={tiny_data}", f"--workdir={tmp_path / name}", *tiny_flags, *settings]
 
     assert main(train("unbroken")) == 0
-    assert on_two_hosts(train("two"), devices_each=2, die_at=3) == [-signal.SIGKILL]
+    assert on_two_hosts(train("two"), devices_each=2, die_at=3) == [1, -signal.SIGKILL]
+    printed = capfd.readouterr().err
+    assert "another process has stopped" in printed and "Traceback" not in printed
     assert (tmp_path / "two" / "checkpoints" / "swarm.safetensors").exists()
     assert not (tmp_path / "two" / "model.json").exists()
     shutil.copytree(tmp_path / "two", tmp_path / "one")
