@@ -17,18 +17,26 @@ from sceneparse_jax.crf.starts import likeliest_labellings, repaired_starts
 from sceneparse_jax.data import Dataset
 
 TIE = 1e-4  # toulbar2 rounds each cost, so its optimum may be this far from the true one
+SHAPES = ((20, 2), (20, 150), (60, 30), (250, 5))  # regions and classes, each sparse and dense
+RULED = (0.02, 0.4)  # few rules and many
 
 
 def run(data: Dataset | None, quick: bool) -> list[Row]:
     """Seconds are per problem, from the caller's arrays to the labels."""
     if data is None:
         size = 48 if quick else REGIONS
-        instances = [generated(seed, size, 8, ruled=(0.05, 0.3)[seed % 2]) for seed in range(4 if quick else 40)]
+        instances = [generated(seed, size, 8, ruled=(0.05, 0.3)[seed % 2]) for seed in range(4 if quick else 20)]
     else:
         instances = real(data, 4, 20) if quick else real(data, 100)
     settings = crf.Settings(solver="paper", starts=2 if quick else 50)
-    rows = [*default_rows(instances, 2 if quick else 25), *paper_rows(instances[:10], settings, 1 if quick else 8)]
-    return rows if quick or data is not None else [*rows, *large_rows(generated(0, 2000, 150, ruled=0.02))]
+    rows = [*default_rows(instances, 2 if quick else 300), *paper_rows(instances[:20], settings, 1 if quick else 20)]
+    if data is None and not quick:
+        for regions, classes in SHAPES:
+            varied = [generated(1000 + i, regions, classes, dense=i % 2 > 0, ruled=RULED[i // 2 % 2]) for i in range(8)]
+            rows += default_rows(varied, 60)
+        for dense, ruled in zip((False, True), RULED, strict=True):
+            rows += large_rows(generated(1000, 2000, 150, dense=dense, ruled=ruled))
+    return rows
 
 
 def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
@@ -44,11 +52,13 @@ def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
         exact.append(toulbar2(*instance, seconds=10))
         if (spent := time.perf_counter() - began) > budget:
             break
-    gaps = []
+    gaps, matched = [], []
     for instance, result, answer in zip(instances, results, exact, strict=False):
         if answer.labels is not None and not checked(*instance).allows(answer.labels):
             raise RuntimeError("toulbar2's labelling breaks a rule: the two solved different problems")
-        if answer.proven:
+        if not answer.proven:
+            matched.append(result.score > answer.score - TIE)
+        else:
             if result.score > answer.score + TIE:
                 raise RuntimeError("the search beat toulbar2's proven optimum: the two solved different problems")
             shortfall = answer.score - result.score
@@ -57,12 +67,14 @@ def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
     figures: dict[str, float | str] = {"problems": len(exact), "times faster": peer / each}
     if gaps:
         figures |= {"% of proven optima": 100 * gaps.count(0) / len(gaps), "mean gap, %": 100 * float(np.mean(gaps))}
+    if matched:
+        figures["as good where unproven"] = f"{sum(matched)} of {len(matched)}"
     return [Row(work, "sceneparse", each, compiling, figures), Row(work, "toulbar2", peer, None, {"proven": len(gaps)})]
 
 
 def large_rows(instance: Instance) -> list[Row]:
     """For a graph too large to prove anything of, the peer is iterated conditional modes."""
-    work = f"default search, {_size([instance])}"
+    work = f"default search, {_size([instance])}, {instance.forbidden.mean():.0%} of triples forbidden"
     (result,), seconds, compiling = _timed([instance], crf.Settings())
     inputs, began = checked(*instance), time.perf_counter()
     labels = conditional_modes(inputs)

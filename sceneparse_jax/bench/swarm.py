@@ -127,7 +127,7 @@ def _two_cores(state: swarm.Swarm, graphs: list[rnn.Graph]) -> dict[str, _Timing
     calls = {
         "1 one-core device": _iteration(own, state, graphs) if hosts.is_first() else lambda: None,
         "2 one-core devices": _iteration(jax.devices(), state, graphs),
-        _APART: _iteration(own, swarm.Swarm(*half, *state[5:]), graphs),
+        _APART: _iteration(own, swarm.Swarm._make([*half, *state[5:]]), graphs),
     }
     return _time({name: functools.partial(_in_step, call) for name, call in calls.items()})
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from absl import flags
 
-from sceneparse_jax.bench import names
+from sceneparse_jax.bench import BENCHMARKS
 from sceneparse_jax.cli.flags import define_data_flags, load_data
 from sceneparse_jax.errors import InputError
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
-    flags.DEFINE_list("only", [], f"Which to run, with commas between: {', '.join(names())}.", flag_values)
+    flags.DEFINE_list("only", [], f"Which to run, with commas between: {', '.join(BENCHMARKS)}.", flag_values)
     flags.DEFINE_bool("quick", False, "Small inputs: shows that it runs, not how fast.", flag_values)
     flags.DEFINE_string("out", "bench", "The folder for bench.json and bench.md.", flag_values)
     define_data_flags(flag_values, required=False)
@@ -25,10 +25,10 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.bench.suite import run_suite
 
-    if unknown := [name for name in flag_values.only if name not in names()]:
-        raise InputError(f"there is no benchmark {unknown[0]!r}. --only takes {', '.join(names())}.")
+    if unknown := [name for name in flag_values.only if name not in BENCHMARKS]:
+        raise InputError(f"there is no benchmark {unknown[0]!r}. --only takes {', '.join(BENCHMARKS)}.")
     data = load_data(flag_values) if flag_values.data else None
     out = Path(flag_values.out)
-    print(run_suite(flag_values.only or names(), data, flag_values.quick, out, source=flag_values.data))
+    print(run_suite(flag_values.only or BENCHMARKS, data, flag_values.quick, out, source=flag_values.data))
     print(f"Results: {out / 'bench.json'}")
     return 0

@@ -18,7 +18,7 @@ from sceneparse_jax.cli.train import RESUME as RESUME
 from sceneparse_jax.errors import InputError
 
 RULES = b'never = [["sky", "below", "grass"]]\n'
-MARKER = ".sceneparse-demo"
+MARKER, UPSIDE_DOWN = ".sceneparse-demo", "upside_down.jpg"
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
@@ -34,9 +34,12 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.pipeline.fit import fit
     from sceneparse_jax.pipeline.outputs import label_images
     from sceneparse_jax.pipeline.parse import parse
+    from sceneparse_jax.report.pictures import encode
 
     out, config = Path(flag_values.out), load_config(flag_values)
-    if not (out / MARKER).exists() and (taken := [n for n in ("data", "rules.toml") if (out / n).exists()]):
+    if not (out / MARKER).exists() and (
+        taken := [n for n in ("data", "rules.toml", UPSIDE_DOWN) if (out / n).exists()]
+    ):
         raise InputError(f"{out / taken[0]} exists, and the demo would overwrite it. Choose another --out.")
     files.write_bytes(out / MARKER, b"")
     print_devices()
@@ -49,12 +52,15 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
 
     print(f"\n2. Training on four fifths of them in {out / 'run'}, under {out / 'rules.toml'}")
     model = fit(data, config, rules=out / "rules.toml", workdir=out / "run")
-    print_rules(len(model.rules), len(model.evidence))
+    print_rules(model)
 
-    print("\n3. Labelling two real photos. The model has seen only drawings, so expect mistakes.")
+    print("\n3. Labelling two real photos, and a scene upside down to show the rule at work.")
+    print("The model has seen only drawings, so expect mistakes.")
+    files.write_bytes(out / UPSIDE_DOWN, encode(data.examples[0].read()[0][::-1], quality=95))
     photos = {
         "pagoda": Path(str(importlib.resources.files("sklearn.datasets.images") / "china.jpg")),
         "rocket": Path(str(importlib.resources.files("skimage.data") / "rocket.jpg")),
+        "upside_down": out / UPSIDE_DOWN,
     }
     status = print_written(label_images(photos, lambda _, path: parse(model, read_image(path)), out / "photos"))
 

@@ -1,6 +1,8 @@
 """The `sceneparse` command: finds the verb, parses its flags, and turns errors into one line."""
 
+import atexit
 import difflib
+import gc
 import importlib
 import importlib.metadata
 import os
@@ -109,6 +111,9 @@ def _set_up_jax() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache_dir() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # many small programs add up
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own log; its errors still arrive as exceptions
+    # Importing and tracing make millions of objects that never die. Sweeping them, at exit too, takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
     from sceneparse_jax.optim.devices import use_all_cores  # JAX reads the environment as it is imported
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from tabulate import tabulate
 
 if TYPE_CHECKING:
+    from sceneparse_jax.pipeline.beam import BeamModel
+    from sceneparse_jax.pipeline.model import Model
     from sceneparse_jax.pipeline.outputs import Written
 
-_COLUMNS = {  # the first that fits
-    "scene accuracy": "Scene accuracy",
-    "class accuracy": "Class accuracy",
-    "pixel accuracy": "Pixel accuracy",
-    "accuracy": "Pixel accuracy",
-    "mean iou": "Mean IoU",
-    "coverage": "Tree coverage",
+_NETWORK_STEPS = {
+    "start": "The network at its start",
+    "before_swarm": "Before the swarm",
+    "after_swarm": "After the swarm",
+    "closed_form": "With a closed-form label layer",
 }
 
 
@@ -27,27 +27,27 @@ def print_devices() -> None:
 
 
 def print_validation(figures: Mapping[str, Any]) -> None:
-    """The accuracy figures in a model's nested dict: a column per measure, and a row per step of training."""
+    """A row for each step of training."""
     from sceneparse_jax.report.page import percent
 
-    rows: dict[str, dict[str, str]] = {}
-
-    def visit(path: str, value: Any) -> None:
-        if isinstance(value, Mapping):
-            for key, inner in value.items():
-                visit(f"{path} {key.replace('_', ' ')}", inner)
-        elif measure := next((name for name in _COLUMNS if name in path), None):
-            step = " ".join(path.replace(measure, "").split())
-            rows.setdefault(step, {"On held-out training images": step})[_COLUMNS[measure]] = percent(value)
-
-    visit("", figures)
+    network, search = figures.get("network", {}), figures.get("search", {}).get("after")
+    rows = {
+        label: [network[f"{measure}_{step}"] for measure in ("accuracy", "mean_iou", "coverage")]
+        for step, label in _NETWORK_STEPS.items()
+        if f"accuracy_{step}" in network
+    }
+    if search:
+        rows["After the search"] = [search["pixel_accuracy"], search["mean_iou"], None]
     if rows:
-        print(tabulate(rows.values(), "keys"))
+        columns = "On held-out training images", "Pixel accuracy", "Mean IoU", "Tree coverage"
+        print(tabulate([[label, *map(percent, shares)] for label, shares in rows.items()], columns))
 
 
-def print_rules(total: int, learned: int) -> None:
-    if total:
-        print(f"Rules that always hold: {total - learned} given, {learned} learned from the masks.")
+def print_rules(model: "Model | BeamModel") -> None:
+    if found := model.figures.get("search", {}).get("candidate_rules"):
+        print(f"Rules learned from the masks: {found}, of which {len(model.evidence)} helped on held-out images.")
+    if model.rules:
+        print(f"Rules that always hold: {len(model.rules) - len(model.evidence)} given, {len(model.evidence)} learned.")
 
 
 def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:

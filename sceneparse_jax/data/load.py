@@ -15,9 +15,10 @@ from sceneparse_jax.data.folders import folders_above, shared
 from sceneparse_jax.data.layouts import Layout, Source, find_layout
 from sceneparse_jax.data.masks import Raw, read_raw, tally
 from sceneparse_jax.data.reading import Probe, Reader, mask_turns, probe
-from sceneparse_jax.data.splits import scan, with_fold
+from sceneparse_jax.data.splits import with_fold
 from sceneparse_jax.data.tables import read_table
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.threads import in_order
 
 PathLike = str | os.PathLike
 
@@ -132,7 +133,7 @@ def _probe_all(layout: Layout, findings: Findings) -> list[Probe]:
         except InputError as error:
             return str(error)
 
-    results = scan(attempt, layout.sources)
+    results = list(in_order(attempt, layout.sources))
     findings.problems += [result for result in results if isinstance(result, str)]
     probes = [result for result in results if isinstance(result, Probe)]
     if not probes:

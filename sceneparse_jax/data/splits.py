@@ -3,29 +3,16 @@
 import dataclasses
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from sceneparse_jax.data.dataset import Dataset, Example
 from sceneparse_jax.data.images import read_image
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.threads import in_order
 
 FOLDS = 5
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def scan(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Maps in order, on a few threads only: each holds a decoded picture."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
-    try:
-        return list(pool.map(read, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def pixel_digest(image: np.ndarray) -> bytes:
@@ -105,7 +92,7 @@ def _clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:
         return index
 
     first: dict[str | bytes, int] = {}
-    for index, (example, digest) in enumerate(zip(examples, scan(_digest, examples), strict=True)):
+    for index, (example, digest) in enumerate(zip(examples, in_order(_digest, examples), strict=True)):
         for bond in (digest, example.group):
             if bond is not None:
                 parent[root(index)] = root(first.setdefault(bond, index))

@@ -17,11 +17,11 @@ from sceneparse_jax.pipeline.fit import complete
 from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.prepare import Plan, Prepared, prepare
+from sceneparse_jax.pipeline.prepared_file import load_prepared, save_prepared
 from sceneparse_jax.pipeline.run import Run, claim, training
 from sceneparse_jax.pipeline.scene import make_scene
 from sceneparse_jax.pipeline.scorer import cell_scores
 from sceneparse_jax.pipeline.settings import flatten
-from sceneparse_jax.sweep.shared import load_prepared, save_prepared
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

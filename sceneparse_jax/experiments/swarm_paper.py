@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from sceneparse_jax import rnn
-from sceneparse_jax.buckets import pad_to
 from sceneparse_jax.data import Example
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
@@ -136,12 +135,11 @@ def ward_children(graph: rnn.Graph, points: Any) -> np.ndarray:
     """The tree that joins neighbouring regions by Ward's criterion on their points, padded as the network's is."""
     from sklearn.cluster import ward_tree  # slow to import
 
-    size, padded = int(graph.size), len(graph.area)
-    children = np.zeros((0, 2), np.int32)
+    size, children = int(graph.size), np.zeros((0, 2), np.int32)
     if size > 1:
         links = sparse.csr_matrix((np.ones(len(graph.edges)), tuple(graph.edges.T)), (size, size))
-        children = ward_tree(points[:size], connectivity=links)[0].astype(np.int32)
-    return pad_to(np.where(children < size, children, children + padded - size), (padded - 1,), rnn.NO_NODE)
+        children = ward_tree(points[:size], connectivity=links)[0]
+    return rnn.pad_tree(children, len(graph.area))
 
 
 def _gist(example: Example) -> np.ndarray:

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from sceneparse_jax import files, rnn
-from sceneparse_jax.buckets import pad_to
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.beam import BeamModel
@@ -124,10 +123,8 @@ def tree_coverage(result: Parse, truth: Mask) -> float:
     adjacency[tuple(result.regions.ravel()[pixels] for pixels in borders(result.regions))] = True
     counts = class_counts(result.regions, truth, len(result.classes))
     graph = rnn.make_graph(np.zeros((count, 0)), adjacency, result.areas, counts)
-    padded = len(graph.area)
     children = np.array([merge.children for merge in result.tree or ()], np.int32).reshape(-1, 2)
-    children[children >= count] += padded - count  # merges are numbered after the padding
-    return float(jax.jit(rnn.coverage)(graph, pad_to(children, (padded - 1,), rnn.NO_NODE)))
+    return float(jax.jit(rnn.coverage)(graph, rnn.pad_tree(children, len(graph.area))))
 
 
 def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[Rule]) -> Evaluation:

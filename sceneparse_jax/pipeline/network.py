@@ -13,11 +13,8 @@ from sceneparse_jax import optim, rnn
 from sceneparse_jax.optim import gradient, swarm
 from sceneparse_jax.pipeline import hosts
 from sceneparse_jax.pipeline import network_steps as steps
-from sceneparse_jax.pipeline.network_settings import check_settings, default_settings
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.rnn import Graph, Params, Quality
-
-__all__ = ["Begun", "begin", "check_settings", "default_settings", "finish", "train_network"]
 
 _CHECKS = 6  # times that L-BFGS is judged on the validation images
 _STAND_INS = 128  # training images that judge when there are no validation images
@@ -33,9 +30,18 @@ class Kept(NamedTuple):
 class Begun(NamedTuple):
     """Training up to the swarm. Swarms with other coefficients can all start from it."""
 
-    trainer: "_Trainer"
+    trainer: "Trainer"
     kept: Kept
     swarm_key: PRNGKeyArray
+
+
+class Flight(NamedTuple):
+    """A swarm about to fly."""
+
+    swarm: swarm.Swarm
+    key: PRNGKeyArray
+    settings: swarm.Settings
+    batch: Callable[[int], PyTree]  # by its number
 
 
 def train_network(
@@ -50,13 +56,12 @@ def train_network(
 
 
 def begin(key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run) -> Begun:
-    check_settings(config)
     if not any(graph.counts.any() for graph in validation):
         validation = train[:: -(-len(train) // _STAND_INS)]
     init_key, descent_key, swarm_key = jax.random.split(key, 3)
     features, classes = train[0].features.shape[1], train[0].counts.shape[1]
     params = rnn.init(init_key, features, config.rnn.hidden, classes, config.rnn.guided, config.rnn.context)
-    trainer = _Trainer(jax.device_get(params), train, validation, config, run)
+    trainer = Trainer(jax.device_get(params), train, validation, config, run)
     return Begun(
         trainer, trainer.start if config.gradient.method == "none" else trainer.descend(descent_key), swarm_key
     )
@@ -75,7 +80,7 @@ def finish(begun: Begun, params: Params) -> tuple[Params, dict[str, float]]:
     return jax.device_get(kept.params), figures
 
 
-class _Trainer:
+class Trainer:
     """The host's side of training. Every graph is padded to one shape, so each step compiles once."""
 
     def __init__(
@@ -84,6 +89,8 @@ class _Trainer:
         self.train, self.validation, self.config, self.run = train, validation, config, run
         self.shape, self.mesh = rnn.common_shape(train + validation), optim.device_mesh()
         self.objective = rnn.Objective(*(config.rnn[name] for name in rnn.Objective._fields))
+        self.swarm_images: int = min(config.pso.images_per_step or len(train), len(train))
+        self.swarm_trees = config.pso.iterations * config.pso.particles * self.swarm_images
         self.start = Kept(params, Quality(*(figure[-1] for figure in self.judge(params))))
 
     def better(self, kept: Kept, params: Params) -> Kept:
@@ -105,7 +112,7 @@ class _Trainer:
         see = self.compiled(steps.see, len(self.train) + _CHECKS * len(self.validation))
         params, size = jax.device_get(params), _SEEN_AT_ONCE * self.mesh.size
         filled = graphs + graphs[-1:] * (-len(graphs) % size)
-        batches = (rnn.stack(filled[first : first + size], self.shape) for first in range(0, len(filled), size))
+        batches = (self.stack(filled[first : first + size]) for first in range(0, len(filled), size))
         seen = [hosts.fetch(see(params, batch, self.mesh)) for batch in batches]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(graphs)], *seen)
 
@@ -118,7 +125,7 @@ class _Trainer:
         dropout = self.config.rnn.dropout * adam
         schedule = steps.Schedule(settings.method, settings.risk, count, settings.learning_rate, dropout)
         descend = self.compiled(steps.descend, 3 * count * size, "schedule")
-        batch = self.batches(key, size, lambda graphs: rnn.stack(graphs, self.shape))
+        batch = self.batches(key, size, self.stack)
 
         def step(state: tuple[gradient.Descent, Kept], index: int) -> tuple[tuple, dict[str, Any]]:
             descent, kept = optim.replicate(state[0], self.mesh), jax.device_get(state[1])
@@ -134,30 +141,39 @@ class _Trainer:
         return self.run.loop(settings.method, (descent, self.start), step, count)[1]
 
     def fly(self, key: PRNGKeyArray, params: Params) -> Params:
-        pso, mode, params = self.config.pso, steps.MODES[self.config.pso.mode], jax.device_get(params)
-        settings = swarm.Settings(*(pso[name] for name in swarm.Settings._fields))
-        size = min(pso.images_per_step or len(self.train), len(self.train))
-        start_key, key = jax.random.split(key)
-        trees = pso.iterations * pso.particles * size
-        if pso.mode == "labels":
-            batch = self.batches(key, size, lambda graphs: self.see(params, graphs))
-        else:
-            batch = self.batches(key, size, lambda graphs: rnn.stack(graphs, self.shape))
-        fly = self.compiled(steps.fly, trees, "mode", donate=("state",))
+        pso, params = self.config.pso, jax.device_get(params)
+        start, key, settings, batch = self.launch(key, params, pso)
+        fly = self.compiled(steps.fly, self.swarm_trees, "mode", donate=("state",))
 
         def step(state: swarm.Swarm, index: int) -> tuple[swarm.Swarm, dict[str, Any]]:
-            number, turn = divmod(index, pso.steps_per_batch)
-            rescore = None if size == len(self.train) else number > 0 and turn == 0
+            number, rescore = self.turn(index)
             state, step_key = swarm.distribute(state, pso.particles, self.mesh), jax.random.fold_in(key, index)
             state, info = fly(
                 step_key, state, params, batch(number), rescore, self.objective, settings, pso.mode, self.mesh
             )
             return state, info._asdict()
 
-        centre, spread = mode.start(params)
+        leader = self.run.loop("swarm", start, step, pso.iterations).leader
+        return steps.MODES[pso.mode].network(params, jax.device_get(leader))
+
+    def launch(self, key: PRNGKeyArray, params: Params, pso: ConfigDict) -> Flight:
+        """A swarm around `params`. `pso` may differ from the trainer's own in its coefficients alone."""
+        (start_key, key), (centre, spread) = jax.random.split(key), steps.MODES[pso.mode].start(params)
         init = optim.compiled(swarm.init, ("particles",), brief=True)
-        state = init(start_key, centre, jax.tree.map(lambda x: pso.spread * x, spread), pso.particles)
-        return mode.network(params, jax.device_get(self.run.loop("swarm", state, step, pso.iterations).leader))
+        start = init(start_key, centre, jax.tree.map(lambda x: pso.spread * x, spread), pso.particles)
+        prepare = functools.partial(self.see, params) if pso.mode == "labels" else self.stack
+        settings = swarm.Settings(*(pso[name] for name in swarm.Settings._fields))
+        return Flight(start, key, settings, self.batches(key, self.swarm_images, prepare))
+
+    def turn(self, iteration: int) -> tuple[int, bool | None]:
+        """The number of an iteration's batch, and whether it replaces another: None where none ever does."""
+        if self.swarm_images == len(self.train):
+            return 0, None
+        number, turn = divmod(iteration, self.config.pso.steps_per_batch)
+        return number, number > 0 and turn == 0
+
+    def stack(self, graphs: list[Graph]) -> Graph:
+        return rnn.stack(graphs, self.shape)
 
     def batches(
         self, key: PRNGKeyArray, size: int, prepare: Callable[[list[Graph]], PyTree]

@@ -1,19 +1,14 @@
 """Per-image work on all cores, and on all of this host's accelerators."""
 
-import collections
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import joblib
 from tqdm.auto import tqdm
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-MAX_THREADS = 16  # past this the interpreter lock is the limit, and each thread holds an image
+from sceneparse_jax.threads import Item, Result, in_order
 
 
 def accelerators() -> list[Any]:
@@ -22,28 +17,12 @@ def accelerators() -> list[Any]:
 
 
 def thread_map(function: Callable[[Item], Result], items: Collection[Item], description: str) -> Iterator[Result]:
-    """Yields `function(item)` in order, with a progress bar, computing only a few results ahead.
-
-    Threads rather than processes: a process must not fork once JAX has started, and the array work releases the lock.
-    """
+    """Yields `function(item)` in order, with a progress bar."""
     devices = accelerators()
-    workers = max(min(joblib.cpu_count(), MAX_THREADS), len(devices))
 
-    def work(item: Item, device: Any) -> Result:
-        with jax.default_device(device):  # for this thread alone
-            return function(item)
+    def work(turn: tuple[Item, Any]) -> Result:
+        with jax.default_device(turn[1]):  # for this thread alone
+            return function(turn[0])
 
-    pending: collections.deque[Future[Result]] = collections.deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        with tqdm(total=len(items), desc=description, unit="image", disable=None, leave=False) as bar:
-            for item, device in zip(items, itertools.cycle(devices or [None])):
-                pending.append(pool.submit(work, item, device))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-                    bar.update()
-            while pending:
-                yield pending.popleft().result()
-                bar.update()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with contextlib.closing(in_order(work, zip(items, itertools.cycle(devices or [None])), len(devices))) as results:
+        yield from tqdm(results, description, len(items), unit="image", disable=None, leave=False)

@@ -7,17 +7,20 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from sceneparse_jax import regions
+from sceneparse_jax import regions, rnn
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features import head
 from sceneparse_jax.limits import MAX_REGIONS
-from sceneparse_jax.pipeline import encoder, network_settings, scorer
+from sceneparse_jax.pipeline import encoder, network_steps, scorer
 
 CHOICES = {
     "model": ("network", "beam"),
     "features.kind": encoder.KINDS,
     "scorer.kind": tuple(scorer.KINDS),
     "regions.method": ("scores", *regions.METHODS),
+    "gradient.method": ("adam", "lbfgs", "none"),
+    "gradient.risk": tuple(rnn.RISKS),
+    "pso.mode": tuple(network_steps.MODES),
 }
 RANGES = {  # any other number may be 0 or more
     "seed": (0, 2**31 - 1),
@@ -30,6 +33,12 @@ RANGES = {  # any other number may be 0 or more
     "scorer.min_steps": (1, math.inf),
     "scorer.rounds": (1, math.inf),
     "regions.count": (1, MAX_REGIONS),
+    "rnn.hidden": (1, math.inf),
+    "rnn.dropout": (0, 0.99),
+    "gradient.images_per_step": (1, math.inf),
+    "pso.particles": (1, math.inf),
+    "pso.steps_per_batch": (1, math.inf),
+    "pso.inertia_power": (0.01, math.inf),
     "beam.width": (1, 100),
     "beam.starts": (1, 10_000),
 }
@@ -58,7 +67,39 @@ def defaults() -> ConfigDict:
             },
             "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
             "search": {"tune": True, "learn_rules": True, "subtrees": True},
-            **network_settings.default_settings(),
+            "rnn": {
+                "hidden": 32,
+                "kappa": 0.05,
+                "weight_decay": 0.003,
+                "tree_weight": 1.0,
+                "node_weight": 0.2,
+                "guided": True,  # merges also see the prior's classes and the nodes' areas
+                "context": False,  # ancestors in the tree add to each region's logits
+                "dropout": 0.2,  # of the features, under Adam
+                "closed_form": False,  # solve the label layer at the end
+            },
+            "gradient": {
+                "method": "adam",  # or "lbfgs", on all images at once, or "none"
+                "risk": "merge",  # each merge on its own; or "margin", the paper's
+                "steps": 500,
+                "max_epochs": 20,  # shortens Adam's run on a small data set
+                "images_per_step": 8,
+                "learning_rate": 0.01,
+            },
+            "pso": {
+                "mode": "labels",  # or "tree" or "weights"
+                "particles": 24,
+                "iterations": 40,  # 0 skips the swarm
+                "images_per_step": 0,  # 0 means all
+                "steps_per_batch": 4,  # a new batch costs a second scoring, of the particles' bests
+                "c1": 1.5,
+                "c2": 1.5,
+                "inertia_start": 0.7,
+                "inertia_end": 0.3,
+                "inertia_power": 2.5,
+                "spread": 1.0,
+                "max_speed": 0.5,  # in units of the spread
+            },
             "beam": {"width": 10, "starts": 50, "color": 0.05, "location": 0.5, "pairwise": 10.0},
         }
     )
@@ -92,7 +133,6 @@ def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
             hint = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
             raise InputError(f"{name} is not a setting. Did you mean {hint}?")
         config.update_from_flattened_dict({name: _checked(name, _converted(name, value, type(known[name])))})
-    network_settings.check_settings(config)
     if config.model == "beam" and (config.regions.method == "scores" or config.image.tile):
         raise InputError(f"The beam model needs image.tile=0, and regions.method one of: {', '.join(regions.METHODS)}.")
     if 0 < config.image.tile < MIN_TILE:

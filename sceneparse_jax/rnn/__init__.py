@@ -6,7 +6,7 @@ from sceneparse_jax.rnn.judging import Quality, observe, quality, solve_labels, 
 from sceneparse_jax.rnn.layers import Params, init, leaf_vectors
 from sceneparse_jax.rnn.objective import CORRECT, RISKS, Objective, Risk, footprint, margin_risk, merge_risk, total
 from sceneparse_jax.rnn.prediction import Prediction, predict, trim
-from sceneparse_jax.rnn.trees import coverage, subtrees
+from sceneparse_jax.rnn.trees import coverage, pad_tree, subtrees
 
 __all__ = [
     "CORRECT",
@@ -29,6 +29,7 @@ __all__ = [
     "margin_risk",
     "merge_risk",
     "observe",
+    "pad_tree",
     "predict",
     "quality",
     "solve_labels",

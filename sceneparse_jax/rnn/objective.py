@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
@@ -85,7 +86,7 @@ def _node_loss(params: Params, graph: Graph, parse: _Parse) -> Array:
     return losses.sum() / _merges(graph)
 
 
-def _cross_entropy(logits: Float[Array, "N K"], truth: Float[Array, "N K"]) -> Float[Array, " N"]:
+def _cross_entropy(logits: Float[Array, "N K"], truth: Float[Array | np.ndarray, "N K"]) -> Float[Array, " N"]:
     """With the classes on the leading axis: a CPU is slow to reduce along a short last one."""
     return optax.softmax_cross_entropy(jax.lax.optimization_barrier(logits.T), truth.T, axis=0)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from sceneparse_jax.buckets import pad_to
 from sceneparse_jax.rnn.graph import SEGMENTS, Graph
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree
 from sceneparse_jax.rnn.layers import Params, cue_score, dot, prior_mass, traits
@@ -16,6 +17,12 @@ def subtrees(children: Int[np.ndarray, "n-1 2"], n: int) -> Bool[np.ndarray, "n-
     for node, (left, right) in enumerate(children, n):
         under[node] = under[left] | under[right]
     return under[n:]
+
+
+def pad_tree(children: Int[np.ndarray, "n-1 2"], regions: int) -> Int[np.ndarray, "N-1 2"]:
+    """A tree over n regions as one over N: merges are numbered after the padding."""
+    n = len(children) + 1
+    return pad_to(np.where(children < n, children, children + regions - n).astype(np.int32), (regions - 1,), NO_NODE)
 
 
 def members(children: Int[Array, "N-1 2"]) -> Float[Array, "N-1 N"]:

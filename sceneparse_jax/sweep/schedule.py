@@ -8,7 +8,6 @@ from pathlib import Path
 
 from sceneparse_jax.config import override
 from sceneparse_jax.data import Dataset
-from sceneparse_jax.data.splits import scan
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.prepare import inspect
 from sceneparse_jax.pipeline.run import claim, locked
@@ -17,6 +16,7 @@ from sceneparse_jax.sweep import tasks
 from sceneparse_jax.sweep.jobs import Cluster, run_jobs
 from sceneparse_jax.sweep.summary import OUTPUTS, Summary, summarise
 from sceneparse_jax.sweep.trials import Sweep, Trial, digest
+from sceneparse_jax.threads import in_order
 
 RUNS_PER_JOB = 64  # their swarms are in memory together
 
@@ -106,5 +106,5 @@ def _without_test(data: Dataset) -> Dataset:
 
 
 def _digest(data: Dataset) -> str:
-    contents = scan(lambda example: (example.split, inspect(example)[0].hex()), data.examples)
-    return digest(repr(data.classes), contents)
+    contents = in_order(lambda example: (example.split, inspect(example)[0].hex()), data.examples)
+    return digest(repr(data.classes), list(contents))

@@ -92,23 +92,15 @@ def fly_lanes(
 
 def _fly(starts: Sequence[Begun], configs: Sequence[ConfigDict], run: Run) -> list[rnn.Params]:
     first, pso = starts[0].trainer, configs[0].pso
-    mode, size = steps.MODES[pso.mode], min(pso.images_per_step or len(first.train), len(first.train))
-    init = optim.compiled(swarm.init, ("particles",), brief=True)
     states, lanes, sources = [], [], {}
     for (trainer, kept, key), config in zip(starts, configs, strict=True):
-        (start_key, key), params = jax.random.split(key), jax.device_get(kept.params)
-        centre, spread = mode.start(params)
-        spread = jax.tree.map(functools.partial(operator.mul, config.pso.spread), spread)
-        states.append(init(start_key, centre, spread, pso.particles))
-        settings = swarm.Settings(*(config.pso[name] for name in swarm.Settings._fields))
+        params = jax.device_get(kept.params)
+        state, key, settings, sources[trainer] = trainer.launch(key, params, config.pso)
+        states.append(state)
         lanes.append(Lane(jax.random.key_data(key), params, trainer.objective, settings))
-        if pso.mode == "labels":
-            sources[trainer] = trainer.batches(key, size, functools.partial(trainer.see, params))
-        else:
-            sources[trainer] = trainer.batches(key, size, functools.partial(rnn.stack, shape=trainer.shape))
-    common = len(sources) == 1 or (size == len(first.train) and pso.mode != "labels")
-    fly = first.compiled(fly_lanes, len(lanes) * pso.iterations * pso.particles * size, "mode")
-    stacked = optim.replicate(_stack(lanes), first.mesh)
+    common = len(sources) == 1 or (first.swarm_images == len(first.train) and pso.mode != "labels")
+    fly = first.compiled(fly_lanes, len(lanes) * first.swarm_trees, "mode")
+    stacked, mode = optim.replicate(_stack(lanes), first.mesh), steps.MODES[pso.mode]
 
     @functools.lru_cache(maxsize=1)
     def batches(number: int) -> tuple[PyTree, PyTree]:
@@ -117,8 +109,7 @@ def _fly(starts: Sequence[Begun], configs: Sequence[ConfigDict], run: Run) -> li
         return None, optim.replicate(_stack([sources[trainer](number) for trainer, _, _ in starts]), first.mesh)
 
     def step(states: swarm.Swarm, index: int) -> tuple[swarm.Swarm, dict[str, Any]]:
-        number, turn = divmod(index, pso.steps_per_batch) if size < len(first.train) else (0, 0)
-        rescore = None if size == len(first.train) else number > 0 and turn == 0
+        number, rescore = first.turn(index)
         states = optim.replicate(states, first.mesh)
         states, info = fly(index, states, stacked, batches(number), rescore, pso.mode, first.mesh)
         figures = jax.device_get(info)._asdict()

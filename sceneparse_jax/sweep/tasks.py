@@ -23,9 +23,9 @@ from sceneparse_jax.pipeline.model import Model
 from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.parse import parse_scene
 from sceneparse_jax.pipeline.prepare import Prepared, plan, prepare
+from sceneparse_jax.pipeline.prepared_file import load_prepared, save_prepared
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.pipeline.scene import Scene
-from sceneparse_jax.sweep.shared import load_prepared, save_prepared
 from sceneparse_jax.sweep.swarms import train_networks
 from sceneparse_jax.sweep.trials import RESULT, Trial, digest
 

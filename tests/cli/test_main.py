@@ -95,7 +95,7 @@ def test_flags_reach_the_library(monkeypatch):
 def test_bench_records_its_rows_with_the_hardware(tmp_path, monkeypatch, capsys):
     rows = [Row("sum", "ours", 0.5, 2.0, {"per second": 12345.6}), Row("sum", "peer", None, None, {})]
     monkeypatch.setitem(sys.modules, "sceneparse_jax.bench.sums", types.SimpleNamespace(run=lambda data, quick: rows))
-    monkeypatch.setattr(bench, "names", lambda: ["sums"])
+    monkeypatch.setattr(bench, "BENCHMARKS", ["sums"])
     assert main(["bench", "--quick", f"--out={tmp_path}"]) == 0
     record = json.loads((tmp_path / "bench.json").read_text(encoding="utf-8"))
     assert [Row(**row) for row in record["rows"]] == rows

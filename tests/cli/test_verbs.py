@@ -96,6 +96,8 @@ def test_the_demo(tiny_flags, tmp_path, capsys):
     assert figures(tmp_path)["split"] == "test"
     assert figures(tmp_path)["rules"]["sky never below grass"]["search"] == 0
     assert PIL.Image.open(tmp_path / "photos" / "pagoda.png").size == (640, 427)
+    changes = json.loads((tmp_path / "photos" / "upside_down.json").read_text())["changes"]
+    assert ["sky", "below", "grass"] in [change["rule"] for change in changes]
 
 
 def test_the_demo_leaves_other_files_alone(tmp_path):

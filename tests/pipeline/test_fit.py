@@ -1,9 +1,13 @@
+import collections
 import dataclasses
+import itertools
 import json
 import shutil
 
 import filelock
+import jax
 import numpy as np
+import PIL.Image
 import pytest
 from twins import vit
 
@@ -101,7 +105,7 @@ def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, tiny_co
 
     monkeypatch.setattr(scorer, "fit_scorer", remember)
     planned = plan(sp.load_dataset(tiny_data), tiny_config)
-    examples, key = planned.train, scorer.jax.random.key(0)
+    examples, key = planned.train, jax.random.key(0)
     final, held_out = scorer.fit_scorers(key, examples, len(planned.classes), planned.encoder, tiny_config, run.Run())
     assert len(final.mean) == len(examples)
     assert not any(index in held_out[example.name].mean for index, example in enumerate(examples))
@@ -127,6 +131,22 @@ def test_any_size_is_labelled_at_its_own_size_within_the_rules(tiny_run, shape):
     labels = sp.parse(model, image, rules=[rule]).labels
     assert labels.shape == shape
     assert not broken(labels, [rule], model.classes.names)
+
+
+def test_fifty_image_sizes_trace_each_kernel_a_few_times(tiny_run):
+    model, picture, traces = sp.load(tiny_run), PIL.Image.fromarray(NEW.examples[0].read()[0]), collections.Counter()
+
+    def count(event, seconds, fun_name="", **_):
+        traces[fun_name] += event.endswith("jaxpr_to_mlir_module_duration")
+
+    jax.clear_caches()
+    jax.monitoring.register_event_duration_secs_listener(count)
+    try:
+        for width, height in itertools.product(range(64, 94, 3), range(48, 68, 4)):
+            sp.parse(model, picture.resize((width, height)))
+    finally:
+        jax.monitoring.unregister_event_duration_listener(count)
+    assert traces["jit(predict)"] and max(traces.values()) <= 8, traces
 
 
 @pytest.mark.parametrize("count", [1, 5])

@@ -15,7 +15,7 @@ def test_text_takes_the_type_of_its_setting():
         ("pso.particle", "5", "Did you mean pso.particles"),
         ("pso", "5", "not a setting"),
         ("pso.particles", "5.5", "whole number"),
-        ("pso.particles", "0", "above 0"),
+        ("pso.particles", "0", "1 or more"),
         ("scorer.noise", "nan", "0 or more"),
         ("regions.count", "5000", "1 to 2048"),
         ("regions.method", "watershed", "one of"),

@@ -3,14 +3,14 @@
 import jax
 import numpy as np
 import pytest
-from ml_collections import ConfigDict
 from twins import graphs
 
 from sceneparse_jax import optim, rnn
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.optim import gradient, swarm
 from sceneparse_jax.pipeline import network_steps, run
-from sceneparse_jax.pipeline.network import default_settings, train_network
+from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.settings import resolve
 
 GRAPHS = [graphs.graph(seed, 1 + 7 * seed % 32) for seed in range(32)]
 TRAIN, VALIDATION = GRAPHS[:24], GRAPHS[24:]
@@ -18,8 +18,7 @@ SMALL = {"rnn.hidden": 4, "gradient.learning_rate": 0.05, "pso.particles": 7, "p
 
 
 def trained(changes=(), train=TRAIN, validation=VALIDATION, workdir=None, seed=0):
-    config, record = ConfigDict(default_settings()), run.Run(workdir)
-    config.update_from_flattened_dict(SMALL | dict(changes))
+    config, record = resolve(SMALL | dict(changes)), run.Run(workdir)
     return *train_network(jax.random.key(seed), train, validation, config, record), record.history
 
 

@@ -13,9 +13,9 @@ from sceneparse_jax.config import override
 from sceneparse_jax.data import training_split
 from sceneparse_jax.pipeline.fit import stage_keys
 from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.pipeline.prepared_file import load_prepared
 from sceneparse_jax.pipeline.run import Run
 from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, tasks
-from sceneparse_jax.sweep.shared import load_prepared
 from sceneparse_jax.sweep.swarms import train_networks
 
 
