@@ -146,7 +146,8 @@ def test_fifty_image_sizes_trace_each_kernel_a_few_times(tiny_run):
             sp.parse(model, picture.resize((width, height)))
     finally:
         jax.monitoring.unregister_event_duration_listener(count)
-    assert traces["jit(predict)"] and max(traces.values()) <= 8, traces
+    traces["jit(_weights)"] //= 8  # one program for each pass of the filter
+    assert traces["jit(predict)"] and max(traces.values()) <= 3, traces
 
 
 @pytest.mark.parametrize("count", [1, 5])

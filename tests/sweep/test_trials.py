@@ -35,7 +35,7 @@ def test_points_cross_the_grid_and_repeats_count_once():
         ({"grid": {"pso.c3": [1]}}, "Did you mean"),
         ({"grid": {"pso.c1": 2}}, "list of values"),
         ({"grid": {"pso.c1": []}}, "empty"),
-        ({"grid": {"pso.particles": [4, 0]}}, "above 0"),
+        ({"grid": {"pso.particles": [4, 0]}}, "1 or more"),
         ({"grid": {"seed": [0, 1]}}, "same validation images"),
         ({"grid": {"pso.c1": [1]}, "points": [{"pso.c1": 2}]}, "both"),
         ({"grid": {"pso.c1": range(10**12)}}, "limit"),
