@@ -12,13 +12,6 @@ if TYPE_CHECKING:
     from sceneparse_jax.pipeline.model import Model
     from sceneparse_jax.pipeline.outputs import Written
 
-_NETWORK_STEPS = {
-    "start": "The network at its start",
-    "before_swarm": "Before the swarm",
-    "after_swarm": "After the swarm",
-    "closed_form": "With a closed-form label layer",
-}
-
 
 def print_devices() -> None:
     from sceneparse_jax.optim.devices import describe_devices
@@ -26,21 +19,27 @@ def print_devices() -> None:
     print(f"Devices: {describe_devices()}")
 
 
-def print_validation(figures: Mapping[str, Any]) -> None:
-    """A row for each step of training."""
+def print_validation(model: "Model | BeamModel") -> None:
+    """A row for each step of training that ran."""
     from sceneparse_jax.report.page import percent
 
-    network, search = figures.get("network", {}), figures.get("search", {}).get("after")
-    rows = {
-        label: [network[f"{measure}_{step}"] for measure in ("accuracy", "mean_iou", "coverage")]
-        for step, label in _NETWORK_STEPS.items()
-        if f"accuracy_{step}" in network
-    }
+    if not model.figures:
+        return
+    config, network, search = model.config, model.figures["network"], model.figures["search"].get("after")
+    steps = [
+        ("Before the network is trained", "start", True),
+        ("After gradients", "before_swarm", config.gradient.method != "none"),
+        ("After the swarm", "after_swarm", config.pso.iterations),
+        ("After the closed form", "closed_form", config.rnn.closed_form),
+    ]
+    rows = [
+        [label, *(percent(network[f"{measure}_{step}"]) for measure in ("accuracy", "mean_iou", "coverage"))]
+        for label, step, ran in steps
+        if ran
+    ]
     if search:
-        rows["After the search"] = [search["pixel_accuracy"], search["mean_iou"], None]
-    if rows:
-        columns = "On held-out training images", "Pixel accuracy", "Mean IoU", "Tree coverage"
-        print(tabulate([[label, *map(percent, shares)] for label, shares in rows.items()], columns))
+        rows.append(["After the search", percent(search["pixel_accuracy"]), percent(search["mean_iou"]), ""])
+    print(tabulate(rows, ["On held-out training images", "Pixel accuracy", "Mean IoU", "Tree coverage"]))
 
 
 def print_rules(model: "Model | BeamModel") -> None:
