@@ -38,7 +38,7 @@ def print_validation(model: "Model | BeamModel") -> None:
         if ran
     ]
     if search:
-        rows.append(["After the search", percent(search["pixel_accuracy"]), percent(search["mean_iou"]), ""])
+        rows.append(["After the search", percent(search["pixel_accuracy"]), percent(search["true_class_iou"]), ""])
     print(tabulate(rows, ["On held-out training images", "Pixel accuracy", "Mean IoU", "Tree coverage"]))
 
 
@@ -56,6 +56,11 @@ def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:
     source = {"test": "the test split", "val": "the validation split", "all": "the whole data set"}[figures["split"]]
     print(f"Scored on {source}: {figures['images']:,} image{'s' * (figures['images'] != 1)}.")
     table = stage_table(figures)
+    if table.note:
+        print(
+            table.note,
+            "To hold images out, give train and evaluate the same --fold or --splits." * (figures["split"] == "all"),
+        )
     print(tabulate([[getattr(cell, "text", cell) for cell in row] for row in table.rows], table.columns))
     for key, label in EXTRAS.items():
         if figures[key] is not None:

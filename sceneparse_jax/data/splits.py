@@ -15,8 +15,10 @@ from sceneparse_jax.threads import in_order
 FOLDS = 5
 
 
-def pixel_digest(image: np.ndarray) -> bytes:
-    return repr(image.shape).encode() + hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
+def pixel_digest(image: np.ndarray) -> str:
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(np.ascontiguousarray(image).data)
+    return digest.hexdigest()[:16]
 
 
 def training_split(data: Dataset, validation_fraction: float, seed: int) -> tuple[Dataset, Dataset]:
@@ -66,7 +68,7 @@ def with_fold(data: Dataset, fold: int) -> Dataset:
     pool = [example for example in data.examples if example.split != "test"]
     folds = deal(pool, FOLDS, "folds")
     if len(folds) < FOLDS:
-        raise InputError(f"--fold needs {FOLDS} different images or groups, and the data has {len(folds)}")
+        raise InputError(f"folds need {FOLDS} different images or groups, and the data has {len(folds)}: use --splits")
     return data.with_examples(
         dataclasses.replace(example, split="test" if example.name in folds[fold] else "train") for example in pool
     )
@@ -91,10 +93,10 @@ def _clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:
             index = parent[index]
         return index
 
-    first: dict[str | bytes, int] = {}
+    first: dict[tuple[str, str | None], int] = {}
     for index, (example, digest) in enumerate(zip(examples, in_order(_digest, examples), strict=True)):
-        for bond in (digest, example.group):
-            if bond is not None:
+        for bond in (("pixels", digest), ("group", example.group)):
+            if bond[1] is not None:
                 parent[root(index)] = root(first.setdefault(bond, index))
     clusters: dict[int, list[str]] = {}
     for index, example in enumerate(examples):
@@ -103,5 +105,5 @@ def _clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:
     return sorted(clusters.values(), key=lambda names: hashlib.sha256(os.fsencode(f"{seed}/{min(names)}")).digest())
 
 
-def _digest(example: Example) -> bytes:
+def _digest(example: Example) -> str:
     return pixel_digest(read_image(example.files[0]) if example.files else example.read()[0])

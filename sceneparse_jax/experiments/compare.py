@@ -61,9 +61,6 @@ def _measure(planned: Plan, test: list[Example], config: ConfigDict, workdir: Pa
     model = complete(prepared, config, (), Run(workdir))
     variants = {"full": model} | (dict(_ablations(prepared, model, workdir)) if ablate else {})
     peer = fit_peer(planned, config) if planned.encoder.kind == "dinov2" and densecrf.installed() else None
-    seen = set(
-        thread_map(lambda example: pixel_digest(example.read()[0]), planned.train + planned.validation, "reading")
-    )
     watched = [rule for rule, _ in prepared.candidates]
 
     def score(example: Example) -> tuple[bool, dict[str, dict[str, Any]]]:
@@ -77,7 +74,7 @@ def _measure(planned: Plan, test: list[Example], config: ConfigDict, workdir: Pa
                 figures[name]["images_breaking_candidate_rules"] = np.int64(bool(found))
             if parse and (truth >= 0).any():
                 figures[name] |= {"coverage": tree_coverage(parse, truth), "trees": 1}
-        return pixel_digest(image) in seen, figures
+        return pixel_digest(image) in model.trained_on, figures
 
     totals: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     repeats = 0

@@ -32,6 +32,7 @@ class BeamModel:
     tables: unaries.Tables
     never_seen: Bool[np.ndarray, "4 K K"]  # by relations between centroids
     rules: tuple[Rule, ...]  # the user's, by relations between pixels
+    trained_on: frozenset[str]
     evidence: Mapping[Rule, Evidence] = dataclasses.field(default_factory=dict)
     figures: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # nothing is held out
 
@@ -87,7 +88,7 @@ def fit_beam(plan: Plan, config: ConfigDict, rules: tuple[Rule, ...]) -> BeamMod
         raise InputError("No region of the training images is mostly labelled. `sceneparse check` shows the masks.")
     forest, tables = unaries.fit(config.seed, unaries.Appearance(*seen), labels, classes, config.scorer.rounds)
     table = never_seen(((centroid, label) for centroid, label, *_ in images), classes)
-    return BeamModel(config, plan.classes, forest, tables, table, rules)
+    return BeamModel(config, plan.classes, forest, tables, table, rules, frozenset(plan.pictures))
 
 
 def make_field(model: BeamModel, superpixels: Superpixels, rules: Sequence[Rule] = ()) -> Field:

@@ -40,7 +40,7 @@ class Check:
 class _Seen(NamedTuple):
     pixels: np.ndarray
     size: tuple[int, ...]
-    digest: bytes
+    digest: str
     broken: list[Rule]
 
 

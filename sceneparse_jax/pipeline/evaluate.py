@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from sceneparse_jax import files, rnn
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
+from sceneparse_jax.data.splits import pixel_digest
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.beam import BeamModel
 from sceneparse_jax.pipeline.inputs import find_predictions
@@ -55,6 +56,7 @@ class _Scored(NamedTuple):
     broken: dict[str, list[Rule]]  # by the truth, then by stage
     extras: dict[str, float]  # figures that are averaged over the images that have them
     card: Card
+    trained_on: bool = False
 
 
 def evaluate(model: Model | BeamModel, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
@@ -64,10 +66,13 @@ def evaluate(model: Model | BeamModel, data: Dataset, *, rules: RuleSource = Non
     """
     added = as_rules(rules, model.classes.names)
     held = as_rules([*model.rules, *added], model.classes.names)
-    return evaluate_parser(lambda image: parse(model, image, rules=added), match_classes(data, model.classes), held)
+    data = match_classes(data, model.classes)
+    return evaluate_parser(lambda image: parse(model, image, rules=added), data, held, model.trained_on)
 
 
-def evaluate_parser(parser: Callable[[np.ndarray], Parse], data: Dataset, rules: Sequence[Rule] = ()) -> Evaluation:
+def evaluate_parser(
+    parser: Callable[[np.ndarray], Parse], data: Dataset, rules: Sequence[Rule] = (), trained_on: Container[str] = ()
+) -> Evaluation:
     """Scores any function from an image to its parse in the data's classes. `rules` are only counted."""
 
     def score(example: Example) -> _Scored:
@@ -82,7 +87,8 @@ def evaluate_parser(parser: Callable[[np.ndarray], Parse], data: Dataset, rules:
             extras["scene_accuracy"] = float(result.scene == example.scene)
         if result.tree is not None and accuracy is not None:
             extras["tree_coverage"] = tree_coverage(result, truth)
-        return _Scored(confusions, violations, extras, parse_card(example.name, accuracy, result, truth))
+        card = parse_card(example.name, accuracy, result, truth)
+        return _Scored(confusions, violations, extras, card, pixel_digest(image) in trained_on)
 
     return _gather(score, evaluation_split(data), rules)
 
@@ -133,13 +139,13 @@ def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[
     violations: dict[str, Counter[Rule]] = defaultdict(Counter)
     offenders: Counter[str] = Counter()
     cards: list[Card] = []
-    images = []
+    images, trained_on = [], 0
     for scored in thread_map(score, data.examples, "Evaluating"):
         confusions = {stage: confusions.get(stage, 0) + counts for stage, counts in scored.confusions.items()}
         for source, found in scored.broken.items():
             violations[source].update(found)
             offenders[source] += bool(found)
-        cards = worst([*cards, scored.card])
+        cards, trained_on = worst([*cards, scored.card]), trained_on + scored.trained_on
         own = Metrics(list(scored.confusions.values())[-1])
         summary = own.summary() if own.pixels else dict.fromkeys(own.summary())
         images.append({"name": scored.card.name, **summary, **scored.extras})
@@ -156,6 +162,7 @@ def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[
         **{key: float(np.mean(values)) if values else None for key, values in extras.items()},
         "split": data.examples[0].split if data.examples[0].split in ("test", "val") else "all",
         "images": len(images),
+        "images_trained_on": trained_on,
         "labelled_pixels": final.pixels,
         "classes": list(data.classes.names),
         "per_class": final.per_class(data.classes.names),

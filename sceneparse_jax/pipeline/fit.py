@@ -96,4 +96,5 @@ def assemble(
         rules=(*rules, *(rule for rule, _ in learned)),
         evidence=dict(learned),
         figures={"network": network_figures, "search": search_figures} if prepared.validation else {},
+        trained_on=frozenset(prepared.pictures),
     )

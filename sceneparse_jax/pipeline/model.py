@@ -31,6 +31,7 @@ class Model:
     rules: tuple[Rule, ...]  # the user's and the learned: all of them hold in every output
     evidence: Mapping[Rule, Evidence]  # for the learned ones
     figures: Mapping[str, Any]  # measured on the held-out training images
+    trained_on: frozenset[str]  # the `pixel_digest` of each image, so that `evaluate` can tell them
 
     def __repr__(self) -> str:
         return f"Model({self.encoder.kind} features, classes={list(self.classes.names)}, {len(self.rules)} rules)"

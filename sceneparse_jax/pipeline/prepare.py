@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Classes, Dataset, Example, training_split
+from sceneparse_jax.data.splits import pixel_digest
 from sceneparse_jax.pipeline.encoder import Encoder, choose_encoder
 from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.run import Run
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     validation: tuple[Example, ...]
     encoder: Encoder
     fingerprint: str  # of all the above, down to the pixels
+    pictures: tuple[str, ...]  # the `pixel_digest` of each image
 
 
 class Prepared(NamedTuple):
@@ -42,25 +44,26 @@ class Prepared(NamedTuple):
     held_out: list[Scene]  # the first of the validation images
     scenes: list[str | None]  # of train, then validation
     candidates: list[tuple[Rule, Evidence]]
+    pictures: tuple[str, ...]
 
 
 def plan(data: Dataset, config: ConfigDict) -> Plan:
     """Splits the data and reads all of it once, so that a bad file stops training before any work is done."""
     train, validation = (part.examples for part in training_split(data, config.validation_fraction, config.seed))
-    digests, shapes = zip(*thread_map(inspect, train + validation, "reading"), strict=True)
+    digests, pictures, shapes = zip(*thread_map(inspect, train + validation, "reading"), strict=True)
     pixels = np.minimum(shapes, config.image.tile or shapes).prod(axis=1)
     encoder = choose_encoder(config.features, float(np.median(pixels)))
     fingerprint = hashlib.sha256(repr((data.classes, len(train), digests, encoder.digest)).encode()).hexdigest()
-    return Plan(data.classes, train, validation, encoder, fingerprint)
+    return Plan(data.classes, train, validation, encoder, fingerprint, pictures)
 
 
-def inspect(example: Example) -> tuple[bytes, tuple[int, ...]]:
-    """A digest of all that training reads of an example, and its height and width."""
+def inspect(example: Example) -> tuple[bytes, str, tuple[int, ...]]:
+    """A digest of all that training reads of an example, one of its image alone, and its height and width."""
     image, mask = example.read()
     digest = hashlib.sha256(repr((example.name, example.group, example.scene, mask.shape)).encode())
     for array in (image, mask):
         digest.update(np.ascontiguousarray(array).data)
-    return digest.digest(), mask.shape
+    return digest.digest(), pixel_digest(image), mask.shape
 
 
 def prepare(plan: Plan, config: ConfigDict, run: Run) -> Prepared:
@@ -90,6 +93,7 @@ def prepare(plan: Plan, config: ConfigDict, run: Run) -> Prepared:
         held_out=held_out,
         scenes=[example.scene for example in examples],
         candidates=_candidate_rules(plan.train, plan.classes),
+        pictures=plan.pictures,
     )
 
 

@@ -30,6 +30,7 @@ def save_prepared(path: Path, prepared: Prepared) -> None:
         "encoder": prepared.encoder,
         "scenes": prepared.scenes,
         "candidates": prepared.candidates,
+        "pictures": prepared.pictures,
     }
     arrays = {str(index): np.asarray(leaf, order="C") for index, leaf in enumerate(leaves)}
     files.write_bytes(path, safetensors.numpy.save(arrays, {"description": json.dumps(description)}))
@@ -57,4 +58,5 @@ def load_prepared(path: Path) -> Prepared:
         encoder=Encoder(*description["encoder"]),
         scenes=description["scenes"],
         candidates=[(Rule(*rule), Evidence(*evidence)) for rule, evidence in description["candidates"]],
+        pictures=tuple(description["pictures"]),
     )

@@ -50,6 +50,7 @@ def save(model: Model | BeamModel, folder: str | os.PathLike[str]) -> None:
         **own,
         "evidence": [{"rule": rule, **evidence._asdict()} for rule, evidence in model.evidence.items()],
         "figures": model.figures,
+        "trained_on": sorted(model.trained_on),
     }
     checksum = _checksum(description)
     if (folder / DESCRIPTION).exists():
@@ -93,10 +94,10 @@ def load(folder: str | os.PathLike[str]) -> Model | BeamModel:
 
     config, table = resolve(description["config"]), description["classes"]
     classes = Classes(tuple(table["names"]), tuple(table["ids"]), tuple(map(tuple, table["colors"])))
-    rules = as_rules(folder / RULES, classes.names)
+    rules, trained_on = as_rules(folder / RULES, classes.names), frozenset(description["trained_on"])
     if config.model == "beam":
         forest, tables = jax.device_put(boost.Forest(**part("forest"))), unaries.Tables(**part("tables"))
-        return BeamModel(config, classes, forest, tables, part("constraints")["never_seen"], rules)
+        return BeamModel(config, classes, forest, tables, part("constraints")["never_seen"], rules, trained_on)
     return Model(
         config=config,
         classes=classes,
@@ -109,6 +110,7 @@ def load(folder: str | os.PathLike[str]) -> Model | BeamModel:
         rules=rules,
         evidence={Rule(*entry.pop("rule")): Evidence(**entry) for entry in description["evidence"]},
         figures=description["figures"],
+        trained_on=trained_on,
     )
 
 

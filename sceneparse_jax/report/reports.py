@@ -48,7 +48,7 @@ def write_evaluation(
         Plots("Training", training_curves(history)),
         _image_table(figures),
     ]
-    page.write_page(path, "Evaluation", subtitle, sections)
+    page.write_page(path, "Evaluation", ". ".join(filter(None, [subtitle, caution(figures)])), sections)
 
 
 def write_predictions(
@@ -111,7 +111,12 @@ def stage_table(figures: Figures) -> Table:
         ]
         for name, stage in figures["stages"].items()
     ]
-    return Table("Stages", ["Stage", *MEASURES.values(), *["Images that break a rule"] * ruled], rows)
+    return Table("Stages", ["Stage", *MEASURES.values(), *["Images that break a rule"] * ruled], rows, caution(figures))
+
+
+def caution(figures: Figures) -> str:
+    seen, total = figures["images_trained_on"], figures["images"]
+    return f"The model was trained on {seen:,} of these {total:,} images, which flatters the figures." if seen else ""
 
 
 def _class_cells(classes: Classes) -> list[Cell]:

@@ -64,7 +64,8 @@ def train_beams(trials: Sequence[Trial], data: Dataset, workdir: Path) -> None:
 
         @functools.cache
         def fitted(seed: int) -> BeamModel:
-            return fit_beam(planned._replace(validation=()), by_seed[seed].seeded, by_seed[seed].rules)
+            unvalidated = planned._replace(validation=(), pictures=planned.pictures[: len(planned.train)])
+            return fit_beam(unvalidated, by_seed[seed].seeded, by_seed[seed].rules)
 
         for trial in trials:
             if not trial.finished(workdir):

@@ -40,6 +40,16 @@ def test_evaluate_agrees_with_scoring_what_predict_wrote(tiny_data, tiny_run, tm
     assert "<h2>Training</h2>" in (tmp_path / "model" / "evaluation.html").read_text(encoding="utf-8")
 
 
+def test_evaluate_says_how_many_images_the_model_was_trained_on(tiny_data, tiny_run, tmp_path, capsys):
+    other = shutil.copytree(tiny_data, tmp_path / "other")
+    for path in sorted((other / "images").iterdir())[:3]:
+        PIL.Image.open(path).transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT).save(path)
+    assert run("evaluate", "--workdir", tiny_run, "--data", other, "--out", tmp_path) == 0
+    assert figures(tmp_path)["images_trained_on"] == 11
+    for text in (capsys.readouterr().out, (tmp_path / "evaluation.html").read_text(encoding="utf-8")):
+        assert "trained on 11 of these 14 images" in text
+
+
 def test_classes_in_another_order_score_the_same(tiny_data, tiny_run, tmp_path):
     other = shutil.copytree(tiny_data, tmp_path / "other")
     names = (other / "classes.txt").read_text().splitlines()

@@ -122,7 +122,7 @@ def test_fold_lists_go_by_their_own_numbers(folder, tmp_path):
         ({"train.txt": "a"}, 1, r"no list such as fold1\.txt"),
         ({"names.txt": "a"}, None, "no list with train"),
         (None, 5, "from 0 to 4"),
-        (None, 0, "needs 5 different images"),
+        (None, 0, "need 5 different images"),
     ],
 )
 def test_bad_splits(folder, tmp_path, lists, fold, message):

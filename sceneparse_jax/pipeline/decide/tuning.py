@@ -136,7 +136,9 @@ def _wiped_out(new: Any, old: Any) -> Any:
 
 
 def _summary(confusions: Confusions) -> dict[str, float]:
-    return Metrics(confusions.sum(0).astype(np.int64)).summary()
+    """`true_class_iou` leaves out the classes that are only predicted, as the network's own figures do."""
+    total = confusions.sum(0)
+    return Metrics(total.astype(np.int64)).summary() | {"true_class_iou": float(_iou(total)[total.any(1)].mean())}
 
 
 def _propose(key: Key[Array, ""], images: list[Scored], counts: list[np.ndarray]) -> Smoothing:
