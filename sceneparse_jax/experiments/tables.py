@@ -1,4 +1,4 @@
-"""Tables and plots, made from the content of results.json alone."""
+"""Tables and plots, made from the content of results.json alone, and the first trial's sheets of pictures."""
 
 import collections
 import statistics
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sceneparse_jax.report.page import Cell, Plots, Section, Table, write_page
+from sceneparse_jax.report.page import Cell, Plots, Section, Sheets, Table, write_page
 from sceneparse_jax.report.plots import line_plot
 
 SMOKE = "SMOKE RUN: tiny budgets on a few images. It shows that the experiments run; its figures mean nothing."
@@ -33,9 +33,14 @@ def write_report(path: Path, results: Results) -> None:
     sections: list[Section] = []
     for name, title in results["titles"].items():
         if entries := _entries(results, name):
-            sections += [table(results, name), _per_class(entries, results["classes"]), _plots(title, entries)]
-            sheets = [[Cell(t), Cell(text, link=link)] for t, e in entries.items() for text, link in e["pictures"]]
-            sections.append(Table("Pictures", ["Trial", "Sheet"], sheets))
+            (trial, first), figures = next(iter(entries.items())), table(results, name)
+            sheets = {f"{text}, in {trial}": path.parent / file for text, file in first["pictures"]}
+            sections += [
+                figures if figures.rows else Table(title, [""], [[first["note"]]]),
+                _per_class(entries, results["classes"]),
+                _plots(entries),
+                Sheets({text: file.read_bytes() for text, file in sheets.items() if file.exists()}),
+            ]
     quoted = [[row["method"], f"{row['figure']:.1f}", row["table"]] for row in results["quoted"]]
     sections.append(Table("Other methods", ["Method", "%", "From"], quoted, "Quoted from the papers, not run."))
     subtitle = f"{', '.join(results['trials'])}. A ± is the standard deviation between those trials."
@@ -95,10 +100,10 @@ def _per_class(entries: Mapping[str, Any], classes: Sequence[str]) -> Table:
         return _spread([100 * x for row in trials if (x := row["per_class"][label][key]) is not None], 1)
 
     rows: list[list[Cell | str]] = [[label, cell(label, "accuracy"), cell(label, "iou")] for label in classes if shown]
-    return Table(f"{name}, by class", ["Class", "Accuracy %", "IoU %"], rows)
+    return Table(f"{name}, by class", ["Class", "Accuracy %", "IoU %"], [row for row in rows if row[2] != Cell("")])
 
 
-def _plots(title: str, entries: Mapping[str, Any]) -> Plots:
+def _plots(entries: Mapping[str, Any]) -> Plots:
     """Each line is the mean of the trials that have a point there."""
     plots: dict[tuple[str, str], dict[str, dict[float, list[float]]]] = collections.defaultdict(dict)
     for curves in (curves for entry in entries.values() for curves in entry["curves"]):
@@ -109,4 +114,4 @@ def _plots(title: str, entries: Mapping[str, Any]) -> Plots:
     for (heading, x_label), lines in plots.items():
         means = {name: [(x, statistics.fmean(line[x])) for x in sorted(line)] for name, line in lines.items()}
         svgs[heading] = line_plot(heading, x_label, means)
-    return Plots(title, svgs)
+    return Plots("Curves", svgs)

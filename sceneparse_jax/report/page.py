@@ -41,6 +41,10 @@ class Plots(NamedTuple):
     svgs: dict[str, bytes]  # by a description of each
 
 
+class Sheets(NamedTuple):
+    jpegs: dict[str, bytes]  # by their headings
+
+
 class Confusion(NamedTuple):
     heading: str
     rows: Sequence[Cell]
@@ -54,7 +58,7 @@ class Gallery(NamedTuple):
     content: dict[str, Any]  # what viewer.js reads
 
 
-Section = Headline | Table | Plots | Confusion | Gallery
+Section = Headline | Table | Plots | Sheets | Confusion | Gallery
 
 
 def percent(share: float | None) -> str:

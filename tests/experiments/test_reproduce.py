@@ -1,3 +1,4 @@
+import base64
 import dataclasses
 import json
 import shutil
@@ -59,7 +60,8 @@ def test_a_smoke_run_has_every_experiment_and_says_what_it_is(out, rows):
     assert all(name in verb.__doc__ for name in EXPERIMENTS)
     assert read(out)["smoke"] and "SMOKE RUN" in (out / "report.html").read_text()
     for entry in read(out)["trials"]["fold0-seed0"]["experiments"].values():
-        assert all((out / path).is_file() for _, path in entry["pictures"])
+        for _, path in entry["pictures"]:
+            assert base64.b64encode((out / path).read_bytes()).decode() in (out / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
