@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -58,19 +59,18 @@ def commands(folder: Path, way: str) -> dict[str, Callable]:
 
 
 def calls(folder: Path) -> dict[str, Callable]:
-    """After a first `fit`, which compiles, and keeps the features as `train` does."""
+    """After a first `fit` and `evaluate`, which compile. As with the commands, only `fit` finds its features cached."""
     data, config = sp.load_dataset(folder / "data"), sp.get_config(CONFIG.value)
-    os.environ["SCENEPARSE_CACHE"] = str(folder / "train")
-    model = sp.fit(data, config)
-    sp.evaluate(model, data.with_examples(data.examples[:5]))
 
-    def afresh(call: Callable) -> None:
-        os.environ["SCENEPARSE_CACHE"] = str(folder / "evaluate")
-        call()
+    def cached_in(verb: str, call: Callable, *arguments: object) -> Any:
+        os.environ["SCENEPARSE_CACHE"] = str(folder / verb)
+        return call(*arguments)
 
+    model = cached_in("train", sp.fit, data, config)
+    cached_in("evaluate", sp.evaluate, model, data)
     return {
-        "fit": lambda: sp.fit(data, config),
-        "evaluate": lambda: afresh(lambda: sp.evaluate(model, data)),
+        "fit": lambda: cached_in("train", sp.fit, data, config),
+        "evaluate": lambda: cached_in("evaluate", sp.evaluate, model, data),
         "parse": lambda: [sp.parse(model, example.files[0]).labels.shape for example in data.examples],
     }
 

@@ -52,7 +52,7 @@ def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
         exact.append(toulbar2(*instance, seconds=10))
         if (spent := time.perf_counter() - began) > budget:
             break
-    gaps, matched = [], []
+    gaps, misses, matched = [], [], []
     for instance, result, answer in zip(instances, results, exact, strict=False):
         if answer.labels is not None and not checked(*instance).allows(answer.labels):
             raise RuntimeError("toulbar2's labelling breaks a rule: the two solved different problems")
@@ -63,10 +63,13 @@ def default_rows(instances: Sequence[Instance], budget: float) -> list[Row]:
                 raise RuntimeError("the search beat toulbar2's proven optimum: the two solved different problems")
             shortfall = answer.score - result.score
             gaps.append(shortfall / abs(answer.score) if shortfall > TIE else 0)
+            misses += [f"{result.score:.2f} for {answer.score:.2f}"] * (shortfall > TIE)
     each, peer = float(seconds[: len(exact)].mean()), spent / len(exact)
     figures: dict[str, float | str] = {"problems": len(exact), "times faster": peer / each}
     if gaps:
         figures |= {"% of proven optima": 100 * gaps.count(0) / len(gaps), "mean gap, %": 100 * float(np.mean(gaps))}
+    if misses:  # a gap is a share of the optimum's score, which can be near 0 however much is at stake
+        figures["misses"] = "; ".join(misses[:5])
     if matched:
         figures["as good where unproven"] = f"{sum(matched)} of {len(matched)}"
     return [Row(work, "sceneparse", each, compiling, figures), Row(work, "toulbar2", peer, None, {"proven": len(gaps)})]
