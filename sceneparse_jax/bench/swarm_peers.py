@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from sceneparse_jax import rnn
-from sceneparse_jax.rnn.layers import dot
+from sceneparse_jax.precision import dot
 
 _UNKNOWN, _MIXED = -1, -2
 

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Key
 
 from sceneparse_jax.crf.components import admits_class, connected, gain_of_class, lay_out
-from sceneparse_jax.crf.problem import RELATIONS_PER_WORD, Problem, matmul
+from sceneparse_jax.crf.problem import RELATIONS_PER_WORD, Problem
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.starts import repair
+from sceneparse_jax.precision import dot
 
 
 def swendsen_wang(key: Key[Array, ""], problem: Problem, settings: Settings) -> Int[Array, " N"]:
@@ -45,7 +46,7 @@ def relaxed(problem: Problem, settings: Settings) -> Int[Array, " N"]:
     step_size = problem.real.sum() / jnp.maximum(row_sums.sum(), 1e-30)
 
     def curvature(x: Float[Array, "N K"]) -> Float[Array, "N K"]:
-        return matmul(problem.affinity, x) - penalty * _conflicts(problem, x)
+        return dot(problem.affinity, x) - penalty * _conflicts(problem, x)
 
     def step(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         x, gradient = carry
@@ -71,7 +72,7 @@ def _conflicts(problem: Problem, x: Float[Array, "N K"]) -> Float[Array, "N K"]:
         word, bit = index // RELATIONS_PER_WORD, (index % RELATIONS_PER_WORD).astype(jnp.uint32)
         relation = (problem.relations[word] >> bit & 1).astype(jnp.float32)
         forbidden = (problem.forbidden[word] >> bit & 1).astype(jnp.float32)
-        return total + matmul(relation, matmul(x, forbidden.T)) + matmul(relation.T, matmul(x, forbidden))
+        return total + dot(relation, dot(x, forbidden.T)) + dot(relation.T, dot(x, forbidden))
 
     count = jax.lax.population_count(words).sum().astype(jnp.int32) // 2
     return jax.lax.fori_loop(0, count, add, jnp.zeros_like(x))

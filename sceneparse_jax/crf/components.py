@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from sceneparse_jax.crf.problem import Problem, clash, matmul
+from sceneparse_jax.crf.problem import Problem, clash
 from sceneparse_jax.crf.state import row
+from sceneparse_jax.precision import dot
 
 BLOCK = 8  # neighbours of each region that one step of spreading visits
 
@@ -85,7 +86,7 @@ def connected(layout: Layout, seeds: Int[Array, " L"], within: Bool[Array, "L N"
     weights = ((lane // 16 == np.arange(2 * words)[:, None]) * 2.0 ** (lane % 16)).astype(np.float32)
 
     def packed(sets: Array) -> Array:
-        halves = matmul(weights, sets.astype(jnp.float32)).astype(jnp.uint32)
+        halves = dot(weights, sets.astype(jnp.float32)).astype(jnp.uint32)
         return (halves[::2] | halves[1::2] << 16).T
 
     def widen(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -109,6 +110,6 @@ def gain_of_class(
     problem: Problem, labels: Int[Array, "L N"], sets: Bool[Array, "L N"], old: Int[Array, " L"], new: Int[Array, " L"]
 ) -> Float[Array, " L"]:
     """The paper's heuristic: the change of score when a set, all of class `old`, takes class `new`."""
-    pull = matmul(sets.astype(jnp.float32), problem.affinity)
+    pull = dot(sets.astype(jnp.float32), problem.affinity)
     outside = jnp.where(labels == new[:, None], pull, 0) - jnp.where(labels == old[:, None], pull, 0)
     return jnp.where(sets, problem.unary.T[new] - problem.unary.T[old], outside).sum(axis=1)

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from sceneparse_jax.crf.components import Layout, admits_class, connected, gain_of_class, lay_out, on_border
-from sceneparse_jax.crf.problem import Problem, evaluate, matmul, obeys
+from sceneparse_jax.crf.problem import Problem, evaluate, obeys
 from sceneparse_jax.crf.settings import Settings
 from sceneparse_jax.crf.starts import likeliest_labellings, random_labellings, repaired_starts
+from sceneparse_jax.precision import dot
 
 DEPTHS = 32  # rounds of random numbers, drawn once; each start shifts them all by numbers of its own
 SAME = 1e-6  # scores closer than this share of their size are taken for one state
@@ -109,7 +110,7 @@ def _gain_of_targets(problem: Problem, targets: Array, labels: Array, sets: Floa
     one_moves = bonds(targets, labels) - bonds(labels, labels)
     linear = problem.unary[regions, targets] - problem.unary[regions, labels] + one_moves.sum(axis=1)
     both_move = (bonds(targets, targets) - bonds(labels, labels) - one_moves - one_moves.T) / 2
-    return (sets * (linear + matmul(sets, both_move))).sum(axis=1)
+    return (sets * (linear + dot(sets, both_move))).sum(axis=1)
 
 
 def _select(

@@ -10,7 +10,6 @@ import functools
 import operator
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -22,7 +21,6 @@ from sceneparse_jax.errors import InputError
 
 RELATIONS_PER_WORD = 16  # two bits each: the relation and its converse
 EDGES_PER_REGION = 3  # enough for every edge of a planar graph
-matmul = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
 class Problem(NamedTuple):

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 from sceneparse_jax.features.dinov2 import DEPTHS
 from sceneparse_jax.features.filters import blur, neighbours
 from sceneparse_jax.features.texture import SUMMARY
+from sceneparse_jax.precision import dot
 
 Cells = Float[Array | np.ndarray, "R C D"]
 
@@ -58,4 +59,4 @@ def _positions(cells: Array) -> Float[Array, "R C 2"]:
 
 def _square_distances(points: Float[Array, "T D"]) -> Float[Array, "T T"]:
     lengths = jnp.square(points).sum(1)
-    return lengths[:, None] + lengths - 2 * jnp.dot(points, points.T, precision=jax.lax.Precision.HIGHEST)
+    return lengths[:, None] + lengths - 2 * dot(points, points.T)

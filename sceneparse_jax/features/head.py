@@ -40,7 +40,7 @@ class Settings(NamedTuple):
 
 @jax.jit
 def log_probabilities(head: Head, features: Float[Array, "*S C"]) -> Float[Array, "*S K"]:
-    return _forward(head, (features - head.mean) * head.scale)
+    return _forward(head, _standard(head, features))
 
 
 def fit(
@@ -100,6 +100,10 @@ def _start(key: Key[Array, ""], probe: Float[np.ndarray, "S C"], hidden: int, cl
     )
 
 
+def _standard(head: Head, features: Float[Array, "*S C"]) -> Float[Array, "*S C"]:
+    return (features - head.mean) * head.scale
+
+
 def _hidden(head: Head, standard: Float[Array, "*S C"]) -> Float[Array, "*S H"]:
     return jax.nn.relu(standard @ head.hidden + head.hidden_bias)
 
@@ -110,7 +114,7 @@ def _forward(head: Head, standard: Float[Array, "*S C"]) -> Float[Array, "*S K"]
 
 @jax.jit
 def _moments(head: Head, features: Float[Array, "S C"], shares: Float[Array, "S K"]) -> closed_form.Moments:
-    return closed_form.moments(_hidden(head, (features - head.mean) * head.scale), shares)
+    return closed_form.moments(_hidden(head, _standard(head, features)), shares)
 
 
 @functools.partial(jax.jit, static_argnames=("settings", "mesh"))
@@ -132,7 +136,7 @@ def _steps(
     def step(carry: tuple[Head, optax.OptState], batch: tuple[Array, ...]) -> tuple[tuple[Head, optax.OptState], None]:
         head, moments = carry
         features, shares, rate = batch
-        samples = (features - head.mean) * head.scale + noise, shares
+        samples = _standard(head, features) + noise, shares
         gradient = jax.grad(lambda head: map_devices(loss, head, samples, BATCH, mesh).mean())(head)
         update, moments = optax.scale_by_adam().update(gradient, moments)
         moved = jax.tree.map(lambda weight, up: weight - rate * (up + settings.weight_decay * weight), head, update)

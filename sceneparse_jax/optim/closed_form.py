@@ -3,14 +3,12 @@
 S samples of H inputs, K classes.
 """
 
-import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-_dot = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+from sceneparse_jax.precision import dot
 
 
 class Moments(NamedTuple):
@@ -23,7 +21,7 @@ class Moments(NamedTuple):
 
 def moments(inputs: Float[Array, "S H"], weights: Float[Array, "S K"]) -> Moments:
     """`weights` say how much each sample counts as each class. Inputs near 0 lose the least to rounding."""
-    return Moments(weights.sum(axis=0), _dot(inputs.T, weights), _dot(inputs.T * weights.sum(axis=1), inputs))
+    return Moments(weights.sum(axis=0), dot(inputs.T, weights), dot(inputs.T * weights.sum(axis=1), inputs))
 
 
 def solve(sums: Moments, ridge: ArrayLike) -> tuple[Float[Array, "H K"], Float[Array, " K"]]:
@@ -31,6 +29,6 @@ def solve(sums: Moments, ridge: ArrayLike) -> tuple[Float[Array, "H K"], Float[A
     weight, first, second = (x / jnp.maximum(sums.weight.sum(), 1e-9) for x in sums)
     share, centre = weight + 1e-9, first.sum(axis=1)
     means = (first - centre[:, None] * weight) / share
-    within = second - jnp.outer(centre, centre) - _dot(means * share, means.T)
+    within = second - jnp.outer(centre, centre) - dot(means * share, means.T)
     layer = jnp.linalg.solve(within + ridge * jnp.eye(len(within)), means)
-    return layer, jnp.log(share) - jnp.sum(layer * means, axis=0) / 2 - _dot(centre, layer)
+    return layer, jnp.log(share) - jnp.sum(layer * means, axis=0) / 2 - dot(centre, layer)

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import Graph
-from sceneparse_jax.rnn.layers import Params, cue_score, dot, prior_mass, traits
+from sceneparse_jax.rnn.layers import Params, cue_score, prior_mass, traits
 
 NO_NODE = -1
 

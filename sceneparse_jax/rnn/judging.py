@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sceneparse_jax.optim import closed_form
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import Graph
-from sceneparse_jax.rnn.layers import Params, dot
+from sceneparse_jax.rnn.layers import Params
 from sceneparse_jax.rnn.prediction import predict
 from sceneparse_jax.rnn.trees import coverage
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import Graph
 
 CUES = ("closeness", "agreement", "sureness", "smaller", "larger")
@@ -47,11 +48,6 @@ def init(
         cues=jnp.eye(len(CUES), dtype=jnp.float32)[0, : len(CUES) * guided],
         context=jnp.zeros((len(CONTEXT_FADES) * context, hidden + classes, classes), jnp.float32),
     )
-
-
-def dot(a: ArrayLike, b: ArrayLike) -> Array:
-    """Accelerators round products by default, which would reorder merges whose scores are close."""
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def leaf_vectors(params: Params, graph: Graph) -> Float[Array, "N H"]:

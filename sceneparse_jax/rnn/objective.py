@@ -9,9 +9,10 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import Graph
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree, greedy_tree
-from sceneparse_jax.rnn.layers import Params, dot, leaf_vectors
+from sceneparse_jax.rnn.layers import Params, leaf_vectors
 from sceneparse_jax.rnn.prediction import leaf_logits, node_logits
 from sceneparse_jax.rnn.trees import attach, members, merge_scores
 

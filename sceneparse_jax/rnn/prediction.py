@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import Graph
 from sceneparse_jax.rnn.greedy import Tree, greedy_tree
-from sceneparse_jax.rnn.layers import CONTEXT_FADES, Params, dot, label_logits, leaf_vectors, prior_mass
+from sceneparse_jax.rnn.layers import CONTEXT_FADES, Params, label_logits, leaf_vectors, prior_mass
 from sceneparse_jax.rnn.trees import flow_down, members, merge_scores
 
 

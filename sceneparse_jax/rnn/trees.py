@@ -6,9 +6,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from sceneparse_jax.buckets import pad_to
+from sceneparse_jax.precision import dot
 from sceneparse_jax.rnn.graph import SEGMENTS, Graph
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree
-from sceneparse_jax.rnn.layers import Params, cue_score, dot, prior_mass, traits
+from sceneparse_jax.rnn.layers import Params, cue_score, prior_mass, traits
 
 
 def subtrees(children: Int[np.ndarray, "n-1 2"], n: int) -> Bool[np.ndarray, "n-1 n"]:
