@@ -1,8 +1,10 @@
 """A data set in the one form that the rest of the project sees."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int16, UInt8
@@ -13,9 +15,19 @@ Image = UInt8[np.ndarray, "H W 3"]
 Mask = Int16[np.ndarray, "H W"]  # positions in `Classes.names`, or UNKNOWN
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Classes:
-    """Inside the project a class is its position here; `ids` and `colors` are what the user's files call it."""
+    """The classes of a data set or a model. Inside the project, a class is its position here.
+
+    Attributes:
+        names: Each class's name.
+        ids: The value that stands for each class in the user's masks, and in predictions.
+        colors: Each class's red, green and blue, from 0 to 255.
+
+    Example:
+        >>> sp.generate_scenes(3).classes.names[:2]
+        ('sky', 'grass')
+    """
 
     names: tuple[str, ...]
     ids: tuple[int, ...]
@@ -24,26 +36,90 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __repr__(self) -> str:
+        return f"Classes({', '.join(self.names[:12])}{f', and {len(self) - 12} more' * (len(self) > 12)})"
+
+
+class Digest(NamedTuple):
+    """What tells one example from another."""
+
+    content: bytes  # a hash of all that training reads: name, group, scene, image and mask
+    image: str  # a hash of the pixels alone
+    shape: tuple[int, ...]  # height and width
+
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """One labelled image. Its pixels are read on demand, so a data set need not fit in memory."""
+    """One labelled image. Its pixels are read on demand, so a data set need not fit in memory.
 
-    name: str  # unique in its data set; "site/0001" in nested folders
-    read: Callable[[], tuple[Image, Mask]]
-    split: str | None = None  # "train", "val" or "test"
-    group: str | None = None  # examples of one group stay on one side of a split
+    Attributes:
+        name: Unique in its data set, such as "site/0001" in nested folders.
+        read: Returns the image, and the mask as positions in the data set's classes, with -1 for unknown.
+        split: "train", "val" or "test", if the data says.
+        group: Examples of one group stay on one side of a split.
+        scene: The kind of scene, if the data says.
+        files: The image's file and then its annotation's. There are none for data in memory.
+
+    Example:
+        >>> image, mask = sp.generate_scenes(1, size=(48, 64)).examples[0].read()
+        >>> image.shape, mask.shape
+        ((48, 64, 3), (48, 64))
+    """
+
+    name: str
+    read: Callable[[], tuple[Image, Mask]] = dataclasses.field(repr=False)
+    split: str | None = None
+    group: str | None = None
     scene: str | None = None
-    files: tuple[Path, ...] = ()  # the image, then its annotation; empty for data in memory
+    files: tuple[Path, ...] = dataclasses.field(default=(), repr=False)
+    _memo: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+
+    def digest(self) -> Digest:
+        """Returns hashes of the content. The files are decoded only the first time, and after they have changed."""
+        stamps = [(stat.st_mtime_ns, stat.st_size) for stat in map(Path.stat, filter(Path.exists, self.files))]
+        # Copies from `dataclasses.replace` share the memo, so it records what it was computed from.
+        source = (self.name, self.group, self.scene, stamps)
+        read, known, digest = self._memo.get("digest", (None, None, None))
+        if read is not self.read or known != source:
+            image, mask = self.read()
+            content = hashlib.sha256(repr((*source[:3], mask.shape)).encode())
+            for array in (image, mask):
+                content.update(np.ascontiguousarray(array).data)
+            digest = Digest(content.digest(), pixel_digest(image), mask.shape)
+            self._memo["digest"] = self.read, source, digest
+        return digest
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Dataset:
+    """Labelled images and their classes, from `load_dataset`, `from_arrays` or `generate_scenes`.
+
+    Attributes:
+        classes: The classes that the masks refer to.
+        examples: The labelled images.
+
+    Example:
+        >>> data = sp.generate_scenes(30)
+        >>> data.with_examples(data.examples[:10])
+        Dataset(10 examples, Classes(sky, grass, tree, water, building, road))
+    """
+
     classes: Classes
     examples: tuple[Example, ...]
 
     def __len__(self) -> int:
         return len(self.examples)
 
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} examples, {self.classes})"
+
     def with_examples(self, examples: Iterable[Example]) -> "Dataset":
+        """Returns a data set of these examples, with the same classes."""
         return dataclasses.replace(self, examples=tuple(examples))
+
+
+def pixel_digest(image: np.ndarray) -> str:
+    """Returns a short hash of an image, by which a model knows those that it was trained on."""
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(np.ascontiguousarray(image).data)
+    return digest.hexdigest()[:16]

@@ -161,7 +161,7 @@ def _assemble(probes: Sequence[Probe], codebook: Codebook, group_by_folder: bool
             split=image.split,
             group="/".join(parts[: depth + 1]) if group_by_folder else None,
             scene=benchmarks.sbd_scene(dict(zip(codebook.classes.names, codebook.areas(found.tally), strict=True))),
-            files=() if image.path == annotation else (image.path, annotation),
+            files=(image.path, annotation),
         )
         examples.append(example)
     return Dataset(codebook.classes, tuple(sorted(examples, key=lambda example: example.name)))

@@ -5,20 +5,13 @@ import hashlib
 import os
 from collections.abc import Sequence
 
-import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from sceneparse_jax.data.dataset import Dataset, Example
-from sceneparse_jax.data.images import read_image
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.threads import in_order
 
 FOLDS = 5
-
-
-def pixel_digest(image: np.ndarray) -> str:
-    digest = hashlib.sha256(repr(image.shape).encode())
-    digest.update(np.ascontiguousarray(image).data)
-    return digest.hexdigest()[:16]
 
 
 def training_split(data: Dataset, validation_fraction: float, seed: int) -> tuple[Dataset, Dataset]:
@@ -36,9 +29,7 @@ def training_split(data: Dataset, validation_fraction: float, seed: int) -> tupl
     if own or validation_fraction == 0:
         return data.with_examples(pool), data.with_examples(own)
 
-    clusters = _clusters(pool, seed)
-    if len(clusters) == 1:  # a single group cannot be on both sides, but its images can
-        clusters = _clusters([dataclasses.replace(example, group=None) for example in pool], seed)
+    clusters = _separable_clusters(pool, seed)
     target = validation_fraction * len(pool)
     held: set[str] = set()
     for cluster in clusters:
@@ -66,7 +57,7 @@ def with_fold(data: Dataset, fold: int) -> Dataset:
     if fold not in range(FOLDS):
         raise InputError(f"--fold is {fold}: it must be from 0 to {FOLDS - 1}")
     pool = [example for example in data.examples if example.split != "test"]
-    folds = deal(pool, FOLDS, "folds")
+    folds = _deal(_clusters(pool, "folds"), FOLDS)
     if len(folds) < FOLDS:
         raise InputError(f"folds need {FOLDS} different images or groups, and the data has {len(folds)}: use --splits")
     return data.with_examples(
@@ -75,35 +66,34 @@ def with_fold(data: Dataset, fold: int) -> Dataset:
 
 
 def deal(examples: Sequence[Example], count: int, seed: object) -> list[set[str]]:
-    """Up to `count` sets of names of like size, none empty, with identical images and each group in one set."""
-    clusters = _clusters(examples, seed)
+    """Returns up to `count` folds of names for cross-validation, of like size and none empty.
+
+    Identical images always share a fold. So does each group, unless all the examples are one group.
+    """
+    return _deal(_separable_clusters(examples, seed), count)
+
+
+def _deal(clusters: list[list[str]], count: int) -> list[set[str]]:
     folds: list[set[str]] = [set() for _ in range(min(count, len(clusters)))]
     for cluster in sorted(clusters, key=len, reverse=True):
         min(folds, key=len).update(cluster)
     return folds
 
 
-def _clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:
-    """Shuffled lists of the names that must stay together: identical images, groups, and chains of the two."""
-    parent = list(range(len(examples)))
+def _separable_clusters(examples: Sequence[Example], seed: object) -> list[list[str]]:
+    """A single group cannot be on both sides of a split, but its images can."""
+    clusters = _clusters(examples, seed)
+    return clusters if len(clusters) > 1 else _clusters(examples, seed, by_group=False)
 
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
 
-    first: dict[tuple[str, str | None], int] = {}
-    for index, (example, digest) in enumerate(zip(examples, in_order(_digest, examples), strict=True)):
-        for bond in (("pixels", digest), ("group", example.group)):
+def _clusters(examples: Sequence[Example], seed: object, by_group: bool = True) -> list[list[str]]:
+    """Returns shuffled lists of the names that must stay together: identical images, groups, and chains of the two."""
+    joined = DisjointSet(example.name for example in examples)
+    first: dict[tuple[str, str | None], str] = {}
+    for example, digest in zip(examples, in_order(Example.digest, examples), strict=True):
+        for bond in (("pixels", digest.image), ("group", example.group if by_group else None)):
             if bond[1] is not None:
-                parent[root(index)] = root(first.setdefault(bond, index))
-    clusters: dict[int, list[str]] = {}
-    for index, example in enumerate(examples):
-        clusters.setdefault(root(index), []).append(example.name)
+                joined.merge(example.name, first.setdefault(bond, example.name))
     # Ordered by a hash of the names, which no version of NumPy or of a JPEG decoder can change.
-    return sorted(clusters.values(), key=lambda names: hashlib.sha256(os.fsencode(f"{seed}/{min(names)}")).digest())
-
-
-def _digest(example: Example) -> str:
-    return pixel_digest(read_image(example.files[0]) if example.files else example.read()[0])
+    clusters = map(sorted, joined.subsets())
+    return sorted(clusters, key=lambda names: hashlib.sha256(os.fsencode(f"{seed}/{names[0]}")).digest())

@@ -13,7 +13,7 @@ from sceneparse_jax import files
 from sceneparse_jax.bench import densecrf
 from sceneparse_jax.config import override
 from sceneparse_jax.data import Dataset, Example, Image
-from sceneparse_jax.data.splits import pixel_digest
+from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.compare_report import RESULT
 from sceneparse_jax.experiments.peer import Peer, fit_peer

@@ -11,7 +11,7 @@ from jaxtyping import Int
 from sceneparse_jax.data import Dataset, Example, Image, Options, survey
 from sceneparse_jax.data.findings import Findings, some
 from sceneparse_jax.data.load import PathLike
-from sceneparse_jax.data.splits import pixel_digest
+from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.data.text import squeeze
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.parallel import thread_map

@@ -13,7 +13,7 @@ import numpy as np
 
 from sceneparse_jax import files, rnn
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
-from sceneparse_jax.data.splits import pixel_digest
+from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline.beam import BeamModel
 from sceneparse_jax.pipeline.inputs import find_predictions

@@ -1,5 +1,6 @@
 """The first half of training: from examples to the graphs that the network learns on."""
 
+import dataclasses
 import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Classes, Dataset, Example, training_split
-from sceneparse_jax.data.splits import pixel_digest
 from sceneparse_jax.pipeline.encoder import Encoder, choose_encoder
 from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.run import Run
@@ -50,20 +50,12 @@ class Prepared(NamedTuple):
 def plan(data: Dataset, config: ConfigDict) -> Plan:
     """Splits the data and reads all of it once, so that a bad file stops training before any work is done."""
     train, validation = (part.examples for part in training_split(data, config.validation_fraction, config.seed))
-    digests, pictures, shapes = zip(*thread_map(inspect, train + validation, "reading"), strict=True)
+    digests, pictures, shapes = zip(*thread_map(Example.digest, train + validation, "reading"), strict=True)
     pixels = np.minimum(shapes, config.image.tile or shapes).prod(axis=1)
     encoder = choose_encoder(config.features, float(np.median(pixels)))
-    fingerprint = hashlib.sha256(repr((data.classes, len(train), digests, encoder.digest)).encode()).hexdigest()
+    classes = "Classes(names={!r}, ids={!r}, colors={!r})".format(*dataclasses.astuple(data.classes))
+    fingerprint = hashlib.sha256(f"({classes}, {len(train)}, {digests!r}, {encoder.digest!r})".encode()).hexdigest()
     return Plan(data.classes, train, validation, encoder, fingerprint, pictures)
-
-
-def inspect(example: Example) -> tuple[bytes, str, tuple[int, ...]]:
-    """A digest of all that training reads of an example, one of its image alone, and its height and width."""
-    image, mask = example.read()
-    digest = hashlib.sha256(repr((example.name, example.group, example.scene, mask.shape)).encode())
-    for array in (image, mask):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.digest(), pixel_digest(image), mask.shape
 
 
 def prepare(plan: Plan, config: ConfigDict, run: Run) -> Prepared:

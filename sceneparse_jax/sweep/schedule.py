@@ -9,7 +9,6 @@ from pathlib import Path
 from sceneparse_jax.config import override
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.pipeline.prepare import inspect
 from sceneparse_jax.pipeline.run import claim, locked
 from sceneparse_jax.rules import RuleSource, as_rules
 from sceneparse_jax.sweep import tasks
@@ -106,5 +105,5 @@ def _without_test(data: Dataset) -> Dataset:
 
 
 def _digest(data: Dataset) -> str:
-    contents = in_order(lambda example: (example.split, inspect(example)[0].hex()), data.examples)
-    return digest(repr(data.classes), list(contents))
+    contents = in_order(lambda example: (example.split, example.digest().content.hex()), data.examples)
+    return digest(vars(data.classes), list(contents))

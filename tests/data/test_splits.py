@@ -16,6 +16,7 @@ from sceneparse_jax.data import (
     with_fold,
     write_dataset,
 )
+from sceneparse_jax.data.splits import deal
 from sceneparse_jax.errors import InputError
 
 
@@ -177,3 +178,24 @@ def test_300_classes_read_back(tmp_path):
     image, mask = sample(0, classes=300, cells=(20, 20), cell=1)
     write_dataset(from_arrays([image], [mask], [f"c{k}" for k in range(300)]), tmp_path)
     assert masks_of(load_dataset(tmp_path)) == [mask.tolist()]
+
+
+def test_a_single_group_is_dealt_by_its_images_and_identical_ones_stay_together():
+    folds = deal(dataset([0, 0, 1, 2, 3, 4], groups=["site"] * 6).examples, 3, seed=0)
+    assert sorted(map(len, folds)) == [2, 2, 2]
+    assert {"0000", "0001"} in folds
+
+
+def test_an_example_is_decoded_for_its_digest_once_and_again_after_an_edit(tmp_path, monkeypatch):
+    write_dataset(dataset(range(5)), tmp_path)
+    data = load_dataset(tmp_path, fold=0)
+    first, second = data.examples[:2]
+    before = first.digest()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(first.read), "__call__", lambda _: pytest.fail("it was decoded again"))
+        assert dataclasses.replace(first, split="val").digest() == before
+        training_split(data, 0.3, seed=0)
+
+    assert dataclasses.replace(first, read=second.read).digest().image == second.digest().image != before.image
+    first.files[1].write_bytes(second.files[1].read_bytes())
+    assert first.digest().image == before.image and first.digest().content != before.content
