@@ -12,7 +12,7 @@ from absl import app, flags
 import sceneparse_jax as sp
 
 DATA = flags.DEFINE_string("data", None, "The data set's folder.", required=True)
-OUT = flags.DEFINE_string("out", str(Path(__file__).parents[1] / "sceneparse_jax" / "models"), "Where they go.")
+OUT = flags.DEFINE_string("out", str(Path(__file__).parents[1] / "sceneparse_jax" / "shipped"), "Where they go.")
 CONFIGS = flags.DEFINE_list("configs", ["default", "classic"], "One model is built from each, under its name.")
 
 

@@ -9,12 +9,12 @@ from .data import generate_scenes as generate_scenes
 from .data import load_dataset as load_dataset
 from .data import read_image as read_image
 from .errors import InputError as InputError
+from .models.model import Model as Model
 from .pipeline.evaluate import evaluate as evaluate
 from .pipeline.fit import fit as fit
-from .pipeline.model import Model as Model
 from .pipeline.parse import parse as parse
 from .pipeline.refine import refine as refine
 from .pipeline.store import load as load
 from .pipeline.store import load_shipped as load_shipped
 from .pipeline.store import save as save
-from .report.results import Parse as Parse
+from .results import Parse as Parse

@@ -12,11 +12,12 @@ from twins import vit
 
 import sceneparse_jax
 from sceneparse_jax import crf, optim, rnn
-from sceneparse_jax.features import boost, classic, context, dinov2, head, texture, unaries
+from sceneparse_jax.decide import tuning
+from sceneparse_jax.features import classic, context, dinov2, texture
+from sceneparse_jax.models import objectives as steps
 from sceneparse_jax.optim import gradient, swarm
-from sceneparse_jax.pipeline import network_steps as steps
-from sceneparse_jax.pipeline.decide import tuning
 from sceneparse_jax.regions import Sharpening, sharpening
+from sceneparse_jax.scorers import boost, head, unaries
 from sceneparse_jax.sweep import swarms
 
 

@@ -11,7 +11,7 @@ import jax
 import psutil
 import threadpoolctl
 
-from sceneparse_jax.pipeline import hosts
+from sceneparse_jax.runtime import hosts
 
 Result = TypeVar("Result")
 

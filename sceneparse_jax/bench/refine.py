@@ -13,9 +13,9 @@ from sceneparse_jax.bench import densecrf
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.config import get_config
 from sceneparse_jax.data import Dataset, Image, Mask, generate_scenes, training_split
+from sceneparse_jax.features.descriptors import choose_encoder, describe
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
-from sceneparse_jax.pipeline.encoder import choose_encoder, describe
-from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
+from sceneparse_jax.metrics import Metrics, confusion_matrix
 from sceneparse_jax.pipeline.refine import refine
 from sceneparse_jax.regions import resize_nearest, shrink
 

@@ -13,10 +13,10 @@ import joblib
 import psutil
 from jax.experimental.compilation_cache import compilation_cache
 
-from sceneparse_jax import files
 from sceneparse_jax.bench.table import Row, format_table
 from sceneparse_jax.data import Dataset
-from sceneparse_jax.optim.devices import describe_devices
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.devices import describe_devices
 
 
 def hardware() -> dict[str, str]:

@@ -15,8 +15,9 @@ from sceneparse_jax.bench.cores import free_cores, on_cores
 from sceneparse_jax.bench.swarm_peers import dense_margin, numpy_margin
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.data import Dataset, evaluation_split, generate_scenes
+from sceneparse_jax.models import objectives as network_steps
 from sceneparse_jax.optim import swarm
-from sceneparse_jax.pipeline import hosts, network_steps
+from sceneparse_jax.runtime import hosts
 
 _FEATURES = 119
 _KAPPA = 0.05

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 from absl import flags
 from tabulate import tabulate
 
-from sceneparse_jax import files
 from sceneparse_jax.cli.flags import data_options, define_data_flags, define_rules_flag
+from sceneparse_jax.runtime import files
 
 if TYPE_CHECKING:
-    from sceneparse_jax.pipeline.check import Check
+    from sceneparse_jax.check import Check
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
@@ -28,7 +28,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.pipeline.check import check
+    from sceneparse_jax.check import check
     from sceneparse_jax.report.pictures import encode
 
     result = check(flag_values.data, rules=flag_values.rules, **data_options(flag_values))

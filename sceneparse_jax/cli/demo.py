@@ -28,13 +28,13 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax import files
     from sceneparse_jax.data import generate_scenes, read_image, with_fold, write_dataset
     from sceneparse_jax.pipeline.evaluate import evaluate
     from sceneparse_jax.pipeline.fit import fit
-    from sceneparse_jax.pipeline.outputs import label_images
     from sceneparse_jax.pipeline.parse import parse
+    from sceneparse_jax.predictions.outputs import label_images
     from sceneparse_jax.report.pictures import encode
+    from sceneparse_jax.runtime import files
 
     out, config = Path(flag_values.out), load_config(flag_values)
     if not (out / MARKER).exists() and (

@@ -22,7 +22,7 @@ def define_host_flags(flag_values: flags.FlagValues) -> None:
 @contextmanager
 def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     """Joins the other processes, if the flags name any. If one of them dies, this one ends with one line."""
-    from sceneparse_jax.pipeline import hosts
+    from sceneparse_jax.runtime import hosts
 
     given = [getattr(flag_values, name) for name in _BY_HAND if flag_values[name].present]
     if given and (flag_values.slurm or len(given) < len(_BY_HAND)):

@@ -15,9 +15,10 @@ from types import ModuleType
 
 from absl import flags
 
-from sceneparse_jax import cli, files
+from sceneparse_jax import cli
 from sceneparse_jax.cli.flags import OVERRIDE, respell
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.runtime import files
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -115,7 +116,7 @@ def _set_up_jax() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
-    from sceneparse_jax.optim.devices import use_all_cores  # JAX reads the environment as it is imported
+    from sceneparse_jax.runtime.devices import use_all_cores  # JAX reads the environment as it is imported
 
     use_all_cores()
 

@@ -35,9 +35,9 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.data import read_image
     from sceneparse_jax.pipeline import store
-    from sceneparse_jax.pipeline.inputs import find_images
-    from sceneparse_jax.pipeline.outputs import label_images
     from sceneparse_jax.pipeline.parse import parse
+    from sceneparse_jax.predictions.inputs import find_images
+    from sceneparse_jax.predictions.outputs import label_images
     from sceneparse_jax.rules import as_rules
 
     if not positional:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from tabulate import tabulate
 
 if TYPE_CHECKING:
-    from sceneparse_jax.pipeline.beam import BeamModel
-    from sceneparse_jax.pipeline.model import Model
-    from sceneparse_jax.pipeline.outputs import Written
+    from sceneparse_jax.models.crf_model import BeamModel
+    from sceneparse_jax.models.model import Model
+    from sceneparse_jax.predictions.outputs import Written
 
 
 def print_devices() -> None:
-    from sceneparse_jax.optim.devices import describe_devices
+    from sceneparse_jax.runtime.devices import describe_devices
 
     print(f"Devices: {describe_devices()}")
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from sceneparse_jax import files
 from sceneparse_jax.data.dataset import UNKNOWN, Classes, Dataset, Example, Image, Mask
 from sceneparse_jax.data.findings import some
 from sceneparse_jax.data.folders import fold_case
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.runtime import files
 
 _ABSENT = -2
 

@@ -18,7 +18,7 @@ from sceneparse_jax.data.reading import Probe, Reader, mask_turns, probe
 from sceneparse_jax.data.splits import with_fold
 from sceneparse_jax.data.tables import read_table
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.threads import in_order
+from sceneparse_jax.runtime.threads import in_order
 
 PathLike = str | os.PathLike
 

@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from sceneparse_jax.data.dataset import Dataset, Example
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.threads import in_order
+from sceneparse_jax.runtime.threads import in_order
 
 FOLDS = 5
 

@@ -13,7 +13,7 @@ from sceneparse_jax.crf.inputs import checked
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.searches import Case, Found
 from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
-from sceneparse_jax.pipeline.beam import Field, search_settings
+from sceneparse_jax.models.crf_model import Field, search_settings
 
 SEARCH, OURS = "Beam search", "The default search of sceneparse"
 BASELINES = {

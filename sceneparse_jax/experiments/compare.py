@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from sceneparse_jax import files
 from sceneparse_jax.bench import densecrf
 from sceneparse_jax.config import override
+from sceneparse_jax.config.schema import flatten
 from sceneparse_jax.data import Dataset, Example, Image
 from sceneparse_jax.data.dataset import pixel_digest
+from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.compare_report import RESULT
 from sceneparse_jax.experiments.peer import Peer, fit_peer
-from sceneparse_jax.pipeline.decide import Smoothing
+from sceneparse_jax.metrics import Metrics, confusion_matrix
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.preparation import Plan, Prepared, plan, prepare
+from sceneparse_jax.models.region_graph import make_scene
 from sceneparse_jax.pipeline.evaluate import tree_coverage
 from sceneparse_jax.pipeline.fit import complete
-from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.parse import parse_scene
-from sceneparse_jax.pipeline.prepare import Plan, Prepared, plan, prepare
-from sceneparse_jax.pipeline.run import Run, claim, locked
-from sceneparse_jax.pipeline.scene import make_scene
-from sceneparse_jax.pipeline.scorer import cell_scores
-from sceneparse_jax.pipeline.settings import flatten
-from sceneparse_jax.report.results import Parse
+from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import broken
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import Run, claim, locked
+from sceneparse_jax.scorers.cells import cell_scores
 
 SWARM_SEEDS = 3
 

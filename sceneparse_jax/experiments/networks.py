@@ -10,18 +10,19 @@ from typing import Any, cast
 
 from ml_collections import ConfigDict
 
-from sceneparse_jax import files, rnn
+from sceneparse_jax import rnn
+from sceneparse_jax.config.schema import flatten
 from sceneparse_jax.data import Dataset, Example
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.preparation import Plan, Prepared, prepare
+from sceneparse_jax.models.prepared_file import load_prepared, save_prepared
+from sceneparse_jax.models.region_graph import make_scene
 from sceneparse_jax.pipeline import store
 from sceneparse_jax.pipeline.fit import complete
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.parallel import thread_map
-from sceneparse_jax.pipeline.prepare import Plan, Prepared, prepare
-from sceneparse_jax.pipeline.prepared_file import load_prepared, save_prepared
-from sceneparse_jax.pipeline.run import Run, claim, training
-from sceneparse_jax.pipeline.scene import make_scene
-from sceneparse_jax.pipeline.scorer import cell_scores
-from sceneparse_jax.pipeline.settings import flatten
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import Run, claim, training
+from sceneparse_jax.scorers.cells import cell_scores
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

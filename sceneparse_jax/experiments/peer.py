@@ -13,10 +13,11 @@ from scipy import ndimage
 
 from sceneparse_jax.bench import densecrf
 from sceneparse_jax.data import Image
-from sceneparse_jax.features import dinov2, head
-from sceneparse_jax.pipeline.encoder import describe
-from sceneparse_jax.pipeline.prepare import Plan
-from sceneparse_jax.pipeline.scorer import draw_samples, fit_scorer
+from sceneparse_jax.features import dinov2
+from sceneparse_jax.features.descriptors import describe
+from sceneparse_jax.models.preparation import Plan
+from sceneparse_jax.scorers import head
+from sceneparse_jax.scorers.cells import draw_samples, fit_scorer
 
 TUNING_IMAGES = 30
 

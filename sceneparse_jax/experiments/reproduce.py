@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sceneparse_jax import files
 from sceneparse_jax.config import get_config
 from sceneparse_jax.data import FOLDS, Dataset, with_fold
 from sceneparse_jax.errors import InputError
@@ -16,7 +15,8 @@ from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.published import published
 from sceneparse_jax.experiments.tables import write_report
 from sceneparse_jax.experiments.trial import Sizes, Trial
-from sceneparse_jax.pipeline.run import claim, locked
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.run import claim, locked
 
 EXPERIMENTS = swarm_paper.EXPERIMENTS | beam_paper.EXPERIMENTS
 RESULTS, REPORT = "results.json", "report.html"

@@ -13,13 +13,13 @@ from ml_collections import ConfigDict
 from tqdm.auto import trange
 
 from sceneparse_jax import crf, regions
+from sceneparse_jax.config.schema import flatten
 from sceneparse_jax.crf.problem import padded_shape
 from sceneparse_jax.data import Dataset, Example, Image, Mask
+from sceneparse_jax.models.crf_model import BeamModel, Field, cut, fit_beam, make_field
+from sceneparse_jax.models.preparation import Plan
 from sceneparse_jax.pipeline import store
-from sceneparse_jax.pipeline.beam import BeamModel, Field, cut, fit_beam, make_field
-from sceneparse_jax.pipeline.prepare import Plan
-from sceneparse_jax.pipeline.run import Run, claim
-from sceneparse_jax.pipeline.settings import flatten
+from sceneparse_jax.runtime.run import Run, claim
 
 
 class Case(NamedTuple):

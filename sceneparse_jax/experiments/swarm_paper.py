@@ -13,15 +13,15 @@ from sceneparse_jax.data import Example
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
 from sceneparse_jax.features.gist import gist
-from sceneparse_jax.features.unaries import logistic_regression
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.objectives import closed_form
+from sceneparse_jax.models.scene_classifier import fit_scene_classifier
 from sceneparse_jax.optim import swarm as particles
 from sceneparse_jax.pipeline.evaluate import evaluate
 from sceneparse_jax.pipeline.fit import fit
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.network_steps import closed_form
-from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.parse import parse
-from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
+from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.scorers.unaries import logistic_regression
 
 SWARM, LBFGS, LOGISTIC = "Swarm", "L-BFGS", "Logistic regression"
 GRADIENT_FREE = "The config gradient_free"

@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import Int
 from ml_collections import ConfigDict
 
-from sceneparse_jax import files
 from sceneparse_jax.config import get_config, override
 from sceneparse_jax.data import Dataset, Image, evaluation_split
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.networks import Networks
 from sceneparse_jax.experiments.searches import Searches
-from sceneparse_jax.pipeline.metrics import Metrics
-from sceneparse_jax.pipeline.prepare import Plan, plan
+from sceneparse_jax.metrics import Metrics
+from sceneparse_jax.models.preparation import Plan, plan
 from sceneparse_jax.report import pictures
+from sceneparse_jax.runtime import files
 
 Row = dict[str, Any]  # numbers by name; "per_class" holds each class's own
 

@@ -1,7 +1,7 @@
 """Swarm and gradient steps over any pytree, a closed-form layer, and the devices they run on."""
 
 from sceneparse_jax.optim import closed_form, gradient, swarm
-from sceneparse_jax.optim.devices import (
+from sceneparse_jax.runtime.devices import (
     chunk_size,
     compiled,
     describe_devices,

@@ -16,7 +16,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, UInt32
 
-from sceneparse_jax.optim.devices import AXIS, SPLIT, WHOLE, chunk_size, map_chunks
+from sceneparse_jax.runtime.devices import AXIS, SPLIT, WHOLE, chunk_size, map_chunks
 
 Fitness = Callable[[PyTree], Float[Array, ""]]
 

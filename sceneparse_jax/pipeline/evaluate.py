@@ -11,22 +11,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from sceneparse_jax import files, rnn
+from sceneparse_jax import rnn
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
 from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.pipeline.beam import BeamModel
-from sceneparse_jax.pipeline.inputs import find_predictions
-from sceneparse_jax.pipeline.metrics import Metrics, confusion_matrix
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.outputs import read_labels
-from sceneparse_jax.pipeline.parallel import thread_map
+from sceneparse_jax.metrics import Metrics, confusion_matrix
+from sceneparse_jax.models.crf_model import BeamModel
+from sceneparse_jax.models.model import Model
 from sceneparse_jax.pipeline.parse import parse
+from sceneparse_jax.predictions.inputs import find_predictions
+from sceneparse_jax.predictions.outputs import read_labels
 from sceneparse_jax.regions.geometry import borders, class_counts
 from sceneparse_jax.report import reports
 from sceneparse_jax.report.gallery import Card, mask_card, parse_card, worst
-from sceneparse_jax.report.results import Parse
+from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.parallel import thread_map
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

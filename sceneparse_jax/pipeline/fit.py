@@ -9,18 +9,19 @@ from jaxtyping import Array, Key
 from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, rnn
+from sceneparse_jax.config.schema import flatten, resolve
 from sceneparse_jax.data import Dataset
-from sceneparse_jax.pipeline import hosts, store
-from sceneparse_jax.pipeline.beam import BeamModel, fit_beam
-from sceneparse_jax.pipeline.decide import HeldOut, tune
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.network import train_network
+from sceneparse_jax.decide import HeldOut, tune
+from sceneparse_jax.models.crf_model import BeamModel, fit_beam
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.network_training import train_network
+from sceneparse_jax.models.preparation import Plan, Prepared, plan, prepare
+from sceneparse_jax.models.scene_classifier import fit_scene_classifier
+from sceneparse_jax.pipeline import store
 from sceneparse_jax.pipeline.parse import read_graph
-from sceneparse_jax.pipeline.prepare import Plan, Prepared, plan, prepare
-from sceneparse_jax.pipeline.run import Run, claim, locked, training
-from sceneparse_jax.pipeline.scene_class import fit_scene_classifier
-from sceneparse_jax.pipeline.settings import flatten, resolve
 from sceneparse_jax.rules import Rule, RuleSource, as_rules
+from sceneparse_jax.runtime import hosts
+from sceneparse_jax.runtime.run import Run, claim, locked, training
 
 
 def fit(

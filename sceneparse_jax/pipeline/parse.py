@@ -8,14 +8,14 @@ from scipy.special import softmax
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Image, as_image
-from sceneparse_jax.pipeline.beam import BeamModel, parse_beam
-from sceneparse_jax.pipeline.decide import decide
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.scene import Scene, make_scene
-from sceneparse_jax.pipeline.scorer import cell_scores
+from sceneparse_jax.decide import decide
+from sceneparse_jax.models.crf_model import BeamModel, parse_beam
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.region_graph import Scene, make_scene
 from sceneparse_jax.regions import resize_nearest
-from sceneparse_jax.report.results import Merge, Parse
+from sceneparse_jax.results import Merge, Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules
+from sceneparse_jax.scorers.cells import cell_scores
 
 
 class Reading(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Float
 
 from sceneparse_jax.data import Classes, Image, Mask, as_classes, as_image, from_arrays
+from sceneparse_jax.decide import HeldOut, Smoothing, decide, tune, tune_sharpening
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.limits import MAX_REGIONS
-from sceneparse_jax.pipeline.decide import HeldOut, Smoothing, decide, tune, tune_sharpening
-from sceneparse_jax.pipeline.given_scores import as_log_probs, channels_last
 from sceneparse_jax.regions import Sharpening, class_counts, cut, region_means, resize_nearest, sharpen, shrink
 from sceneparse_jax.regions.geometry import Regions
-from sceneparse_jax.report.results import Parse
+from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import RuleSource, as_rules
+from sceneparse_jax.scorers.given import as_log_probs, channels_last
 
 WORKING_PIXELS = 2048 * 1536
 WORKING_SCORES = 64_000_000  # pixels × classes

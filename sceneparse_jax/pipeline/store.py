@@ -11,23 +11,24 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from sceneparse_jax import files, rnn
+from sceneparse_jax import rnn
+from sceneparse_jax.config.schema import resolve
 from sceneparse_jax.data import Classes
+from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.features import boost, unaries
-from sceneparse_jax.pipeline import scorer
-from sceneparse_jax.pipeline.beam import BeamModel
-from sceneparse_jax.pipeline.decide import Smoothing
-from sceneparse_jax.pipeline.encoder import Encoder
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.scene import Standard
-from sceneparse_jax.pipeline.scene_class import SceneClassifier
-from sceneparse_jax.pipeline.settings import resolve
+from sceneparse_jax.features.descriptors import Encoder
+from sceneparse_jax.models.crf_model import BeamModel
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.region_graph import Standard
+from sceneparse_jax.models.scene_classifier import SceneClassifier
 from sceneparse_jax.rules import Evidence, Rule, as_rules, write_rules
+from sceneparse_jax.runtime import files
+from sceneparse_jax.scorers import boost, unaries
+from sceneparse_jax.scorers import cells as scorer
 
 FORMAT = 1
 DESCRIPTION, ARRAYS, RULES = "model.json", "model.safetensors", "model_rules.toml"
-SHIPPED = Path(__file__).parents[1] / "models"
+SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
 def save(model: Model | BeamModel, folder: str | os.PathLike[str]) -> None:

@@ -11,7 +11,7 @@ from sceneparse_jax.data.dataset import Classes, Image, Mask
 from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.report import pictures
 from sceneparse_jax.report.page import Gallery, data_url, percent
-from sceneparse_jax.report.results import Parse
+from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import Rule
 
 SHOWN = 60

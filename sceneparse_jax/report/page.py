@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from sceneparse_jax import files
+from sceneparse_jax.runtime import files
 
 Color = tuple[int, int, int]
 

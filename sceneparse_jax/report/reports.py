@@ -10,7 +10,7 @@ from sceneparse_jax.data.dataset import Classes
 from sceneparse_jax.report import page, pictures
 from sceneparse_jax.report.gallery import Card, gallery
 from sceneparse_jax.report.page import Cell, Confusion, Headline, Plots, Table, count_cell, percent, share_cell
-from sceneparse_jax.report.results import Parse
+from sceneparse_jax.results import Parse
 
 Figures = Mapping[str, Any]  # what metrics.json holds
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.files import write_bytes
 from sceneparse_jax.rules.learn import Evidence
 from sceneparse_jax.rules.rule import MIRRORED, Rule, locate
 from sceneparse_jax.rules.spatial import RELATIONS
+from sceneparse_jax.runtime.files import write_bytes
 
 RuleSource = Iterable[Sequence[str]] | str | os.PathLike[str] | None
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from sceneparse_jax.config import override
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.pipeline.run import claim, locked
 from sceneparse_jax.rules import RuleSource, as_rules
+from sceneparse_jax.runtime.run import claim, locked
+from sceneparse_jax.runtime.threads import in_order
 from sceneparse_jax.sweep import tasks
 from sceneparse_jax.sweep.jobs import Cluster, run_jobs
 from sceneparse_jax.sweep.summary import OUTPUTS, Summary, summarise
 from sceneparse_jax.sweep.trials import Sweep, Trial, digest
-from sceneparse_jax.threads import in_order
 
 RUNS_PER_JOB = 64  # their swarms are in memory together
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.pipeline.outputs import write_csv
+from sceneparse_jax.predictions.outputs import write_csv
 from sceneparse_jax.report import page
 from sceneparse_jax.report.plots import strip_plot
 from sceneparse_jax.sweep.trials import METRICS, RESULT, Sweep, Trial

@@ -12,12 +12,12 @@ from jaxtyping import ArrayLike, PyTree
 from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, rnn
+from sceneparse_jax.models import objectives as steps
+from sceneparse_jax.models.network_training import Begun, begin, finish, train_network
+from sceneparse_jax.models.preparation import Prepared
 from sceneparse_jax.optim import swarm
-from sceneparse_jax.pipeline import network_steps as steps
 from sceneparse_jax.pipeline.fit import stage_keys
-from sceneparse_jax.pipeline.network import Begun, begin, finish, train_network
-from sceneparse_jax.pipeline.prepare import Prepared
-from sceneparse_jax.pipeline.run import Run
+from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.sweep.trials import digest
 
 

@@ -11,21 +11,21 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from sceneparse_jax import files
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.metrics import Metrics
+from sceneparse_jax.models.crf_model import BeamModel, fit_beam
+from sceneparse_jax.models.model import Model
+from sceneparse_jax.models.preparation import Prepared, plan, prepare
+from sceneparse_jax.models.prepared_file import load_prepared, save_prepared
+from sceneparse_jax.models.region_graph import Scene
 from sceneparse_jax.pipeline import store
-from sceneparse_jax.pipeline.beam import BeamModel, fit_beam
 from sceneparse_jax.pipeline.evaluate import evaluate
 from sceneparse_jax.pipeline.fit import assemble
-from sceneparse_jax.pipeline.metrics import Metrics
-from sceneparse_jax.pipeline.model import Model
-from sceneparse_jax.pipeline.parallel import thread_map
 from sceneparse_jax.pipeline.parse import parse_scene
-from sceneparse_jax.pipeline.prepare import Prepared, plan, prepare
-from sceneparse_jax.pipeline.prepared_file import load_prepared, save_prepared
-from sceneparse_jax.pipeline.run import Run
-from sceneparse_jax.pipeline.scene import Scene
+from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.sweep.swarms import train_networks
 from sceneparse_jax.sweep.trials import RESULT, Trial, digest
 

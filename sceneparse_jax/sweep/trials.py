@@ -14,9 +14,9 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import rnn
 from sceneparse_jax.config import config_file, override
+from sceneparse_jax.config.schema import flatten
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.optim import swarm
-from sceneparse_jax.pipeline.settings import flatten
 from sceneparse_jax.rules import Rule
 
 MAX_RUNS = 10_000

@@ -4,9 +4,9 @@ import pytest
 from absl import flags
 from twins.plain import TXT, grey, sample, write
 
+from sceneparse_jax.check import check
 from sceneparse_jax.cli import check as verb
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.pipeline.check import check
 
 IMAGE = sample(0)[0]
 SKY_ABOVE = np.repeat([0, 1, 1, -1], 4)[:, None].repeat(24, 1)

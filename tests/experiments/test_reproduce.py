@@ -14,7 +14,7 @@ from sceneparse_jax.data import with_fold
 from sceneparse_jax.data.benchmarks import _MSRC, _SBD, _VOC
 from sceneparse_jax.experiments import published, swarm_paper, tables
 from sceneparse_jax.experiments.reproduce import EXPERIMENTS, choose_splits
-from sceneparse_jax.pipeline.beam import Field
+from sceneparse_jax.models.crf_model import Field
 
 NARROW = ["--widths=2", "--starts=3", "--wide-hidden=100"]  # each other size is one more program to compile
 

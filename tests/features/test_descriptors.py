@@ -5,7 +5,7 @@ from skimage import color
 
 from sceneparse_jax import regions
 from sceneparse_jax.features import classic, filters, grid
-from sceneparse_jax.features.jitter import jitter
+from sceneparse_jax.scorers.jitter import jitter
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import norm
 
-from sceneparse_jax.features import unaries
 from sceneparse_jax.features.gist import gist
 from sceneparse_jax.regions import describe
+from sceneparse_jax.scorers import unaries
 
 
 def test_histograms_and_positions_are_those_of_each_region():

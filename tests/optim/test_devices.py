@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from sceneparse_jax import optim
-from sceneparse_jax.features import head
 from sceneparse_jax.optim import swarm
+from sceneparse_jax.scorers import head
 
 PARTICLES, DIMENSIONS = 13, 50
 

@@ -12,12 +12,13 @@ import pytest
 from twins import vit
 
 import sceneparse_jax as sp
-from sceneparse_jax import files
 from sceneparse_jax.config import override
 from sceneparse_jax.data import with_fold
-from sceneparse_jax.pipeline import encoder, run, scorer
-from sceneparse_jax.pipeline.prepare import plan
+from sceneparse_jax.features import descriptors as encoder
+from sceneparse_jax.models.preparation import plan
 from sceneparse_jax.rules import broken
+from sceneparse_jax.runtime import files, run
+from sceneparse_jax.scorers import cells as scorer
 
 SIZE = (48, 64)
 NEW = sp.generate_scenes(6, seed=1, size=SIZE)

@@ -11,10 +11,10 @@ import sceneparse_jax as sp
 from sceneparse_jax.cli.main import main
 from sceneparse_jax.config import override
 from sceneparse_jax.data import training_split
+from sceneparse_jax.models.network_training import train_network
+from sceneparse_jax.models.prepared_file import load_prepared
 from sceneparse_jax.pipeline.fit import stage_keys
-from sceneparse_jax.pipeline.network import train_network
-from sceneparse_jax.pipeline.prepared_file import load_prepared
-from sceneparse_jax.pipeline.run import Run
+from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, tasks
 from sceneparse_jax.sweep.swarms import train_networks
 

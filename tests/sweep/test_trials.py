@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import sceneparse_jax as sp
-from sceneparse_jax import files
 from sceneparse_jax.config import FOLDER, defaults, override
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.runtime import files
 from sceneparse_jax.sweep import make_sweep, read_sweep, run_sweep, schedule
 from sceneparse_jax.sweep.summary import summarise
 from sceneparse_jax.sweep.trials import RESULT, Trial

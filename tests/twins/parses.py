@@ -3,7 +3,7 @@
 import numpy as np
 
 from sceneparse_jax.data import Classes
-from sceneparse_jax.report import Change, Merge, Parse
+from sceneparse_jax.results import Change, Merge, Parse
 
 CLASSES = Classes(("sky", "grass", "water"), (3, 7, 20), ((0, 0, 255), (0, 255, 0), (255, 0, 0)))
 RULE = ("sky", "below", "grass")

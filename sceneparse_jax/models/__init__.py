@@ -1,0 +1,1 @@
+"""What a model is, and how each kind is trained."""

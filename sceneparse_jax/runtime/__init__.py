@@ -1,0 +1,1 @@
+"""Run folders, files, hosts, threads and devices. Importing this package starts no JAX."""

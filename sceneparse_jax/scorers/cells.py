@@ -1,0 +1,116 @@
+"""Class scores for each cell of an image, and their training: once on all images, and once without each fold."""
+
+import functools
+import os
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, Key
+from ml_collections import ConfigDict
+
+from sceneparse_jax import optim
+from sceneparse_jax.data import Example, Image
+from sceneparse_jax.data.splits import deal
+from sceneparse_jax.errors import InputError
+from sceneparse_jax.features.descriptors import Encoder, encode
+from sceneparse_jax.features.grid import class_shares
+from sceneparse_jax.runtime.parallel import accelerators, thread_map
+from sceneparse_jax.runtime.run import Run
+from sceneparse_jax.scorers import boost, head
+from sceneparse_jax.scorers.jitter import jitter
+from sceneparse_jax.scorers.tiles import score_in_tiles, windows
+
+Scorer = head.Head | boost.Forest
+KINDS: dict[str, Callable[..., Scorer]] = {"head": head.Head, "closed_form": head.Head, "boost": boost.Forest}
+MAX_VIEWS = 4  # of one image: itself, and jittered copies
+
+
+class Samples(NamedTuple):
+    """S labelled cells."""
+
+    features: Float[np.ndarray, "S C"]
+    shares: Float[np.ndarray, "S K"]
+    source: Int[np.ndarray, " S"]  # the example that a cell is from
+
+
+def cell_scores(scorer: Scorer, encoder: Encoder, image: Image, tile: int) -> Float[np.ndarray, "rows columns K"]:
+    """Log-probabilities on a grid over the whole image."""
+    apply = head.log_probabilities if isinstance(scorer, head.Head) else boost.log_probabilities
+    return score_in_tiles(lambda view: np.asarray(apply(scorer, encode(encoder, view))), image, tile)
+
+
+def fit_scorers(
+    key: Key[Array, ""], examples: Sequence[Example], classes: int, encoder: Encoder, config: ConfigDict, run: Run
+) -> tuple[Scorer, dict[str, Scorer]]:
+    """The scorer for new images, and for each example's name one that never saw it.
+
+    Later stages learn how far to trust the scores. On images that a scorer was fitted to, they would trust too much.
+    """
+    samples = draw_samples(examples, classes, functools.partial(encode, encoder, keep=True), config)
+    if not len(samples.source):
+        raise InputError("Every pixel of the training masks is unknown. `sceneparse check` shows how they are read.")
+
+    def fitted(name: str, index: int, rows: np.ndarray, effort: float) -> Scorer:
+        train = functools.partial(fit_scorer, jax.random.fold_in(key, index), samples, rows, config.scorer, effort)
+        return jax.device_put(KINDS[config.scorer.kind](**run.stage(name, lambda: jax.device_get(train()._asdict()))))
+
+    final = fitted("scorer", 0, np.arange(len(samples.source)), 1.0)
+    held_out: dict[str, Scorer] = {}
+    for index, fold in enumerate(deal(examples, config.scorer.folds, config.seed), 1):
+        rows = np.flatnonzero(np.array([example.name not in fold for example in examples])[samples.source])
+        scorer = fitted(f"scorer-{index}", index, rows, config.scorer.fold_effort) if len(rows) else final
+        held_out |= dict.fromkeys(fold, scorer)
+    return final, held_out
+
+
+def draw_samples(
+    examples: Sequence[Example], classes: int, cells_of: Callable[[Image], np.ndarray], config: ConfigDict
+) -> Samples:
+    """At most `scorer.samples` labelled cells, spread evenly over the images, so memory does not grow with them."""
+    quota = max(config.scorer.samples // len(examples), 1)
+    copies = min(config.scorer.views // len(examples), MAX_VIEWS) - 1
+
+    def draw(index: int) -> tuple[np.ndarray, np.ndarray]:
+        original = examples[index].read()
+        seed = MAX_VIEWS * zlib.crc32(os.fsencode(examples[index].name))  # by name, so that folds share the cache
+        pictures = [original, *(jitter(seed + 1 + copy, *original) for copy in range(copies))]
+        views = [(image[at], mask[at]) for image, mask in pictures for at in windows(image.shape, config.image.tile)]
+        generator, drawn = np.random.default_rng([config.seed, index]), []
+        for image, mask in views:
+            features = cells_of(image)
+            shares = class_shares(mask, features.shape[:2], classes).reshape(-1, classes)
+            cells = generator.permutation(np.flatnonzero(shares.any(1)))[: -(-quota // len(views))]
+            drawn.append((features.reshape(len(shares), -1)[cells].astype(np.float16), shares[cells]))
+        features, shares = (np.concatenate(part) for part in zip(*drawn, strict=True))
+        kept = generator.permutation(len(shares))[:quota]
+        return features[kept], shares[kept]
+
+    size = 0
+    for index, (features, shares) in enumerate(thread_map(draw, range(len(examples)), "features")):
+        if index == 0:  # filled in place, since joining pieces would hold them twice; untouched pages cost nothing
+            rows = quota * len(examples)
+            samples = Samples(*(np.empty((rows, *x.shape[1:]), x.dtype) for x in (features, shares, np.zeros(0, int))))
+        for column, part in zip(samples, (features, shares, index), strict=True):
+            column[size : size + len(shares)] = part
+        size += len(shares)
+    return Samples(*(column[:size] for column in samples))
+
+
+def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings: ConfigDict, effort: float) -> Scorer:
+    """Fits to some of the samples. `effort` scales the head's epochs."""
+    if settings.kind == "boost":
+        seed, classes = int(jax.random.randint(key, (), 0, 2**31 - 1)), samples.shares.shape[1]
+        features, labels = samples.features[rows].astype(np.float32), samples.shares[rows].argmax(1)
+        return boost.fit(seed, features, labels, classes, settings.rounds)
+    if settings.kind == "closed_form":
+        return head.solve(key, samples.features, samples.shares, rows, settings.hidden)
+    steps = max(effort * settings.epochs * len(rows) / head.BATCH, settings.min_steps)
+    mesh = optim.device_mesh(devices) if len(devices := accelerators()) > 1 else None
+    return head.fit(key, samples.features, samples.shares, rows, int(steps), _head_settings(settings), mesh)
+
+
+def _head_settings(settings: ConfigDict) -> head.Settings:
+    return head.Settings(*(settings[name] for name in head.Settings._fields))
