@@ -11,7 +11,7 @@ from sceneparse_jax.config import defaults
 def get_config() -> ConfigDict:
     config = defaults()
     config.model = "beam"
-    config.features.kind = "bank"
+    config.features.kind = "bank"  # this model has no other descriptor or scorer
     config.scorer.update(kind="boost", rounds=60)
     config.regions.method = "felzenszwalb"
     config.beam.update(width=10, starts=50)

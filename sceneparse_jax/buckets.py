@@ -1,13 +1,20 @@
 """The few sizes that arrays are padded to, so that each kernel compiles only a few times."""
 
+from typing import Any
+
 import numpy as np
+
+
+def groups_of(count: Any, size: int) -> Any:
+    """Returns how many groups of `size` hold `count` items. The count may be a traced array."""
+    return (count + size - 1) // size
 
 
 def bucket(size: int, smallest: int = 32) -> int:
     """The first of smallest × (1, 2, 3, 4, 6, 8, 12, ...) that holds `size`."""
-    units = max(-(-size // smallest), 1)
+    units = max(groups_of(size, smallest), 1)
     step = 1 << max((units - 1).bit_length() - 2, 0)
-    return -(-units // step) * step * smallest
+    return groups_of(units, step) * step * smallest
 
 
 def pad_to(array: np.ndarray, shape: tuple[int, ...], value: float = 0) -> np.ndarray:

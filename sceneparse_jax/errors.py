@@ -1,5 +1,29 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
+
+import contextlib
+from collections.abc import Iterator
 
 
 class InputError(ValueError):
-    """A file, argument or setting is wrong. The message is one line that names it and says what to do."""
+    """A file, argument or setting is wrong. The message is one line that names it and says what to do.
+
+    Example:
+        >>> try:
+        ...     sp.read_image("missing.jpg")
+        ... except sp.InputError as error:
+        ...     print(error)
+        missing.jpg cannot be read: No such file or directory
+    """
+
+
+class DivergenceError(InputError):
+    """A trainer's loss or weights grew without bound, so it has no result."""
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turns a missing package into one line that names the extra which installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f'{error.name} is not installed. In the clone, run: pip install ".[{extra}]"') from error

@@ -1,39 +1,86 @@
-"""What a parse returns. H × W pixels, N regions, K classes."""
+"""What `parse`, `refine` and `evaluate` return. There are H × W pixels, N regions and K classes."""
 
 import dataclasses
 import functools
-from typing import NamedTuple
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from sceneparse_jax.data.dataset import Classes, Image
+from sceneparse_jax.data.dataset import Classes, Image, Mask
+from sceneparse_jax.metrics import Metrics
+from sceneparse_jax.report import gallery, reports
+from sceneparse_jax.rules import Rule
+from sceneparse_jax.runtime import files
 
 
 class Merge(NamedTuple):
-    """Merge m makes node N + m. Nodes below N are the regions."""
+    """One step of a parse tree. Nodes below N are the regions, and merge m makes node N + m.
+
+    Attributes:
+        children: The two nodes that it joins.
+        score: How good the network finds the merge.
+        probabilities: Of each class, for the new node.
+
+    Example:
+        >>> left, right = sp.parse(model, image).tree[-1].children
+    """
 
     children: tuple[int, int]
     score: float
     probabilities: Float[np.ndarray, " K"]
 
+    def __repr__(self) -> str:
+        return f"Merge(children={self.children}, score={self.score:.3f})"
+
 
 class Change(NamedTuple):
-    """A region that the search took away from its likeliest class."""
+    """A region that the search took away from its likeliest class.
+
+    Attributes:
+        region: Its number.
+        before: The name of its likeliest class.
+        after: The name of its final class.
+        rule: The first rule that would break if it alone went back, or None where smoothing made the change.
+
+    Example:
+        >>> result = sp.parse(model, image[::-1], rules=[("sky", "below", "grass")])
+        >>> by_rule = [change.region for change in result.changes if change.rule]
+    """
 
     region: int
     before: str
     after: str
-    rule: tuple[str, str, str] | None  # None where smoothing did it
+    rule: tuple[str, str, str] | None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Parse:
+    """The labels of one image, from `parse` or `refine`. It draws itself in a notebook.
+
+    Attributes:
+        image: The image, as it was read.
+        classes: The classes that labels and scores refer to.
+        regions: Each pixel's region.
+        scores: Each region's class probabilities before the search.
+        region_labels: Each region's final class, as a position in `classes`.
+        changes: The regions that the search changed.
+        tree: The N - 1 merges in order, or None if the model builds no tree.
+        scene: The kind of scene, or None if the training data named none.
+
+    Example:
+        >>> result = sp.parse(model, image)
+        >>> confidence = result.confidence[result.regions]
+    """
+
     image: Image
     classes: Classes
     regions: Int[np.ndarray, "H W"]
-    scores: Float[np.ndarray, "N K"]  # class probabilities before the search
-    region_labels: Int[np.ndarray, " N"]  # positions in `classes`, after the search
+    scores: Float[np.ndarray, "N K"]
+    region_labels: Int[np.ndarray, " N"]
     changes: tuple[Change, ...] = ()
     tree: tuple[Merge, ...] | None = None
     scene: str | None = None
@@ -50,6 +97,7 @@ class Parse:
 
     @functools.cached_property
     def areas(self) -> Int[np.ndarray, " N"]:
+        """Each region's number of pixels."""
         return np.bincount(self.regions.ravel(), minlength=len(self.scores))
 
     @property
@@ -57,7 +105,58 @@ class Parse:
         """Each class's share of the image."""
         return np.bincount(self.region_labels, self.areas, len(self.classes)) / self.regions.size
 
-    def _repr_html_(self) -> str:
-        from sceneparse_jax.report.reports import parse_fragment
+    def card(self, name: str, quality: float | None, truth: Mask | None = None) -> gallery.Card:
+        """Returns the small copy that a report shows."""
+        details = {
+            "scene": self.scene,
+            "before": self.scores.argmax(axis=1).tolist(),
+            "confidence": np.rint(100 * self.confidence).astype(int).tolist(),
+            "rules": {int(change.region): str(Rule(*change.rule)) for change in self.changes if change.rule},
+        }
+        if self.tree:
+            details["merges"] = [
+                [*map(int, merge.children), int(merge.probabilities.argmax()), round(float(merge.score), 2)]
+                for merge in self.tree
+            ]
+        return gallery.make_card(name, quality, self.image, self.regions, self.region_labels, truth, details)
 
-        return parse_fragment(self)
+    def __repr__(self) -> str:
+        (height, width), scene = self.regions.shape, f", scene {self.scene!r}" * bool(self.scene)
+        return f"Parse({width} x {height}, {len(self.scores)} regions, {len(self.changes)} changed{scene})"
+
+    def _repr_html_(self) -> str:
+        by_rule = sum(change.rule is not None for change in self.changes)
+        note = f"{len(self.scores)} regions. The search changed {len(self.changes)}, {by_rule} of them for a rule."
+        heading = f"Scene: {self.scene}" if self.scene else ""
+        return reports.labels_fragment(self.image, self.region_labels[self.regions], self.classes, heading, note)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Metrics):
+    """The `Metrics` of the final labels, from `evaluate`, and what lies behind them. It draws itself in a notebook.
+
+    Attributes:
+        classes: The classes of the confusion matrix.
+        stages: The metrics of "leaves" and "search" for a model, or of "predictions" for a folder of masks.
+        figures: All that metrics.json holds.
+        cards: Small copies of the worst images, for the report.
+
+    Example:
+        >>> evaluation = sp.evaluate(model, data)
+        >>> gain = evaluation.mean_iou - evaluation.stages["leaves"].mean_iou
+    """
+
+    classes: Classes
+    stages: dict[str, Metrics]
+    figures: dict[str, Any]
+    cards: list[gallery.Card]
+
+    def write(self, out: str | os.PathLike, subtitle: str = "", history: Sequence[dict[str, Any]] = ()) -> Path:
+        """Writes metrics.json and the report, with the training curves of any `history`. Returns the report's path."""
+        files.write_json(Path(out) / "metrics.json", self.figures)
+        report = Path(out) / "evaluation.html"
+        reports.write_evaluation(report, subtitle, self.figures, self.classes, self.cards, history)
+        return report
+
+    def _repr_html_(self) -> str:
+        return reports.evaluation_fragment(self.figures, self.classes)

@@ -1,19 +1,35 @@
 """The manual's Python examples run, its commands parse, and its links lead somewhere."""
 
+import doctest
+import inspect
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
+import optax
 import pytest
 from absl import flags
 
 import sceneparse_jax as sp
 from sceneparse_jax.cli import main
+from sceneparse_jax.config import defaults
+from sceneparse_jax.pipeline.refine import tune_refine
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = {name: value for name in sp.__all__ if not inspect.ismodule(value := getattr(sp, name))}
+PUBLIC |= {"tune_refine": tune_refine, "defaults": defaults, "rules.as_rules": sp.rules.as_rules}
+for module, listed in {
+    sp.crf: "solve search make_problem Settings",
+    sp.optim: "adam lbfgs from_optax use_all_cores",
+    sp.optim.swarm: "init step trainer Settings",
+    sp.sweep: "make_sweep run_sweep Sweep Summary Cluster",
+}.items():
+    PUBLIC |= {f"{module.__name__.split('.')[-1]}.{name}": getattr(module, name) for name in listed.split()}
 
 
 def blocks(page, language):
@@ -31,17 +47,65 @@ def given(data):
     return pictures | graph | {"all_scores": [scores] * 3, "graphs": [graph.values()] * 2}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, tiny_data, tiny_config, tmp_path, monkeypatch):
+@pytest.fixture
+def my_folder(tiny_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sp, "get_config", lambda _: tiny_config)
     shutil.copytree(tiny_data, "my_data")
     shutil.copy(min((tiny_data / "images").iterdir()), "photo.jpg")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, my_folder, tiny_config, monkeypatch):
+    get_config = sp.get_config
+    monkeypatch.setattr(sp, "get_config", lambda name: get_config(name) if name.endswith(":quick") else tiny_config)
     names = given(sp.load_dataset("my_data"))
     before = set(names)
     for block in blocks(page, "python"):
         exec(block, names)
     assert set(names) - before > {"__builtins__"}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_is_documented(name):
+    value, text = PUBLIC[name], inspect.getdoc(PUBLIC[name])
+    assert "Example:" in text
+    if inspect.isfunction(value) and inspect.signature(value).parameters:
+        assert "Args:" in text and ("Returns" in text or inspect.signature(value).return_annotation is None)
+        arrays = inspect.signature(sp.crf.solve).parameters if value is sp.crf.make_problem else ()
+        assert [x for x in inspect.signature(value).parameters if f"{x}:" not in text and x not in arrays] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_its_example_runs(name, my_folder, tiny_run):
+    data = sp.load_dataset("my_data")
+    image, mask = data.examples[0].read()
+    names = {"sp": sp, "np": np, "jax": jax, "jnp": jax.numpy, "optax": optax, name.split(".")[-1]: PUBLIC[name]}
+    names |= {"data": data, "model": sp.load(tiny_run), "image": image, "mask": mask}
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), names, name, None, None)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
+    assert attempted and not failed
+
+
+def test_what_users_are_given_prints_briefly(tiny_data, tiny_run):
+    data, model = sp.load_dataset(tiny_data), sp.load(tiny_run)
+    image = data.examples[0].read()[0]
+    result, evaluation = sp.parse(model, image), sp.evaluate(model, data)
+    for value in (
+        data,
+        data.examples[0],
+        model,
+        result,
+        result.tree[0],
+        evaluation,
+        sp.labelling_problem(model, image),
+    ):
+        assert len(repr(value)) < 120 and "\n" not in repr(value)
+        assert isinstance(value, tuple(x for x in PUBLIC.values() if inspect.isclass(x)))
+
+
+def test_the_page_of_settings_is_the_schema():
+    script = runpy.run_path(str(ROOT / "launch" / "list_settings.py"))
+    assert script["table"]() in (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,17 +8,19 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 from twins import vit
 
 import sceneparse_jax
-from sceneparse_jax import crf, optim, rnn
-from sceneparse_jax.decide import tuning
+from sceneparse_jax import crf, rnn, training
+from sceneparse_jax.config import resolve
+from sceneparse_jax.decide import mean_field
 from sceneparse_jax.features import classic, context, dinov2, texture
-from sceneparse_jax.models import objectives as steps
-from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax.models import network_training, objectives
+from sceneparse_jax.models.graphs import Graphs
 from sceneparse_jax.regions import Sharpening, sharpening
+from sceneparse_jax.runtime.devices import device_mesh
 from sceneparse_jax.scorers import boost, head, unaries
-from sceneparse_jax.sweep import swarms
 
 
 def floats(*shape):
@@ -49,55 +51,44 @@ def image_kernels(folder):
 
 def scorer_kernels(_):
     scorer = head.Head(floats(5), floats(5), floats(5, 4), floats(4), floats(4, 3), floats(3))
-    moments, batches = head.optax.scale_by_adam().init(scorer), (floats(2, 6, 5), floats(2, 6, 3), floats(2))
     yield head.log_probabilities, scorer, floats(6, 5)
     yield head._moments, scorer, floats(6, 5), floats(6, 3)
-    steps = functools.partial(head._steps, settings=head.Settings(), mesh=optim.device_mesh())
-    yield steps, jax.random.key(0), scorer, moments, batches
+    trainer, layers = head._adamw(0.1, 0.1, 25), {"hidden": scorer.hidden}
+    batch, key = (floats(6, 5), floats(6, 5), floats(6, 3)), jax.random.key(0)
+    yield one_step(training.Task(trainer, trainer.init(key, layers), key, Partial(head._loss, scorer), lambda _: batch))
     forest = boost.Forest(ints(2, 3), floats(2, 3), ints(2, 3, 2), floats(2, 3), ints(2), floats(3))
     yield boost.log_probabilities, forest, floats(6, 5)
 
 
+def one_step(task):
+    step = functools.partial(training.trainer_step, chunk=2, mesh=device_mesh())
+    return step, 0, task.state, training.bind(task), task.batch(0), True
+
+
 def network_kernels(_):
-    key, mesh, objective, settings = jax.random.key(0), optim.device_mesh(), rnn.Objective(), swarm.Settings()
-    graphs = rnn.stack([rnn.make_graph(floats(4, 5), floats(4, 4) > 0, floats(4), floats(4, 3), floats(4, 3))] * 2)
+    graph = rnn.make_graph(floats(4, 5), floats(4, 4) > 0, floats(4), floats(4, 3), floats(4, 3))
+    graphs, stacked, mesh = Graphs([graph] * 2, []), rnn.stack([graph] * 2), device_mesh()
     init = functools.partial(rnn.init, features=5, hidden=4, classes=3, guided=True, context=True)
-    params = jax.tree.map(lambda x: floats(*x.shape), jax.eval_shape(init, key))
-    seen = jax.eval_shape(steps.see, params, graphs)
-    yield init, key
-    yield functools.partial(steps.see, mesh=mesh), params, graphs
-    yield steps.judge, seen
-    yield steps.closed_form, params, graphs
-    for method, risk in (("adam", "merge"), ("lbfgs", "margin")):
-        schedule = steps.Schedule(method, risk, 10, 0.1, 0.2)
-
-        def descend(key, params, graphs, schedule=schedule):
-            return steps.descend(key, gradient.init(params, schedule.optimiser()), graphs, objective, schedule, mesh)
-
-        yield descend, key, params, graphs
-    for mode in steps.MODES:
-
-        def fly(key, batch, mode=mode):
-            state = swarm.init(key, *steps.MODES[mode].start(params), mesh.size)
-            return steps.fly(key, state, params, batch, True, objective, settings, mode, mesh)
-
-        yield fly, key, seen if mode == "labels" else graphs
-
-    def fly_lanes(key, seen):
-        state = swarm.init(key, *steps.MODES["labels"].start(params), 2)
-        lane = state, swarms.Lane(jax.random.key_data(key), params, objective, settings)
-        lanes = jax.tree.map(lambda x: jax.numpy.array([x, x]), lane)
-        return swarms.fly_lanes(0, *lanes, (seen, None), None, "labels", mesh)
-
-    yield fly_lanes, key, seen
+    params = jax.tree.map(lambda x: floats(*x.shape), jax.eval_shape(init, jax.random.key(0)))
+    yield init, jax.random.key(0)
+    yield functools.partial(objectives.cache_logits, mesh=mesh), params, stacked
+    yield objectives.quality_at_scales, jax.eval_shape(objectives.cache_logits, params, stacked), floats(2)
+    yield objectives.solve_label_layer, params, stacked
+    for changes in ({}, {"gradient.method": "lbfgs", "gradient.risk": "margin"}):
+        yield one_step(network_training._gradient_job(graphs, resolve(changes), params).task)
+    for mode in objectives.SWARM_MODES:
+        task = network_training._swarm_job(graphs, resolve({"pso.mode": mode, "pso.particles": mesh.size}), params).task
+        yield one_step(task)
+    lanes = jax.tree.map(lambda x: np.stack([x, x]), (task.state, training.bind(task)))
+    yield functools.partial(training.lanes_step, chunks=(2, 2), mesh=mesh), 0, *lanes, (task.batch(0), None), None
 
 
 def search_kernels(_):
     problem = crf.make_problem(floats(4, 3), floats(4, 4), floats(4, 4) > 0, ints(1, 4, 4) > 0, ints(1, 3, 3) > 0)
     for solver in crf.SOLVERS:
         yield functools.partial(crf.search, settings=crf.Settings(solver)), jax.random.key(0), problem
-    rehearsal = tuning.Rehearsal(ints(2, 3), floats(2, 3, 4), floats(2, 2, 4, 4), floats(2, 4, 3))
-    yield tuning._fly, jax.random.key(0), rehearsal, floats(3)
+    padded = mean_field.PaddedImage(ints(2, 3), floats(2, 3, 4), floats(2, 2, 4, 4), floats(2, 4, 3))
+    yield mean_field._best_position, jax.random.key(0), padded, floats(3)
 
 
 def export(kernel, *arguments):
@@ -119,7 +110,10 @@ def test_every_kernel_lowers_for_cuda_and_tpu(tmp_path):
     lowered = set()
     for kernels in (image_kernels, scorer_kernels, network_kernels, search_kernels):
         for kernel, *arguments in kernels(tmp_path):
-            lowered |= set(re.findall(r"jit\((\w+)\)", export(kernel, *arguments)))
+            program = export(kernel, *arguments)
+            lowered |= set(re.findall(r"jit\((\w+)\)", program))
+            if kernels is network_kernels:  # accelerators round products by default, which would change the trees
+                assert all("HIGHEST" in line for line in program.splitlines() if "dot_general " in line)
     jitted = set(jitted_functions())
     assert "predict" in jitted
     assert not jitted - lowered, "add these kernels to this file"

@@ -1,6 +1,7 @@
 """Untuned `refine` beside pydensecrf2, on the same weak and strong scores."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -13,7 +14,7 @@ from sceneparse_jax.bench import densecrf
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.config import get_config
 from sceneparse_jax.data import Dataset, Image, Mask, generate_scenes, training_split
-from sceneparse_jax.features.descriptors import choose_encoder, describe
+from sceneparse_jax.features.descriptors import choose_descriptor
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.metrics import Metrics, confusion_matrix
 from sceneparse_jax.pipeline.refine import refine
@@ -31,7 +32,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
     if data is None:
         data = generate_scenes(12, 0, (48, 64)) if quick else generate_scenes(40, 0, (240, 320))
     train, held_out = (_read(part, 6 if quick else 30) for part in training_split(data, 0.4, 0))
-    encoder = choose_encoder(get_config(recipe).features, train[0][1].size)
+    descriptor = choose_descriptor(get_config(recipe).features, np.array([train[0][1].shape]))
     k, rows = len(data.classes), []
     contenders: dict[str, Callable[[Image, np.ndarray], np.ndarray]] = {
         "scores alone": lambda image, scores: densecrf.enlarge(scores, image.shape).argmax(0),
@@ -39,7 +40,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
         "pydensecrf2, its example's weights": densecrf.dense_crf,
         "pydensecrf2, milder weights": functools.partial(densecrf.dense_crf, weights=_MILD),
     }
-    features: dict[str, Callable] = {"weak": _color_cells, "strong": functools.partial(describe, encoder)}
+    features: dict[str, Callable] = {"weak": _color_cells, "strong": descriptor.describe}
     for quality, cells in features.items():
         scorer = _fit(cells, train, k)
         cases = [(image, scorer(image), mask) for image, mask in held_out]
@@ -51,7 +52,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
 
 
 def _read(data: Dataset, most: int) -> list[Labelled]:
-    pairs = (example.read() for example in data.examples[:: -(-len(data) // most)])
+    pairs = (example.read() for example in data.examples[:: math.ceil(len(data) / most)])
     return [(small := shrink(image, _PIXELS), resize_nearest(mask, small.shape)) for image, mask in pairs]
 
 

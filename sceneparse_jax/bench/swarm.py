@@ -9,19 +9,29 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
-from sceneparse_jax import optim, regions, rnn
+from sceneparse_jax import regions, rnn, training
 from sceneparse_jax.bench.cores import free_cores, on_cores
 from sceneparse_jax.bench.swarm_peers import dense_margin, numpy_margin
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.data import Dataset, evaluation_split, generate_scenes
-from sceneparse_jax.models import objectives as network_steps
+from sceneparse_jax.models import objectives
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.runtime import hosts
+from sceneparse_jax.runtime.devices import (
+    chunk_size,
+    compiled,
+    describe_devices,
+    device_mesh,
+    map_chunks,
+    map_devices,
+    replicate,
+)
 
 _FEATURES = 119
 _KAPPA = 0.05
-_OBJECTIVE = rnn.Objective(_KAPPA)
+_LOSS = rnn.LossSettings(_KAPPA)
 _TURNS = 8
 _APART = "2 unconnected half swarms"
 
@@ -38,7 +48,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
     graphs = _graphs(data or generate_scenes(images, seed=0, size=(60, 80) if quick else (240, 320)), images, count)
     key = jax.random.key(0)
     params = rnn.init(key, _FEATURES, hidden, graphs[0].counts.shape[1])
-    state = jax.jit(swarm.init, static_argnums=3)(key, *network_steps.MODES["weights"].start(params), particles)
+    state = jax.jit(swarm.init, static_argnums=3)(key, *objectives.SWARM_MODES["weights"].start(params), particles)
     state = jax.device_get(state)
     fitness = functools.partial(_fitness_rows, state.position, graphs)
     return (on_cores(1, fitness) if free_cores() else fitness()) + _device_rows(state, graphs)
@@ -64,8 +74,8 @@ def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
     some = jax.tree.map(lambda x: x[:few], positions)
     each = [rnn.Params(*weights) for weights in zip(*some, strict=True)]
     calls = {
-        "ours": lambda: optim.compiled(_risks)(positions, stacked),
-        "dense": lambda: optim.compiled(_dense_margins)(jax.tree.map(lambda x: x[:1], some), stacked),
+        "ours": lambda: compiled(_risks)(positions, stacked),
+        "dense": lambda: compiled(_dense_margins)(jax.tree.map(lambda x: x[:1], some), stacked),
         "plain": lambda: np.array([[numpy_margin(p, graph, _KAPPA) for graph in graphs] for p in each]),
     }
     ours, dense, plain = _time(calls).values()
@@ -90,14 +100,12 @@ def _fitness_rows(positions: rnn.Params, graphs: list[rnn.Graph]) -> list[Row]:
 
 
 def _risks(positions: rnn.Params, graphs: rnn.Graph) -> rnn.Risk:
-    chunk = network_steps.at_once(jax.tree.map(lambda x: x[0], positions), graphs, 2 * len(graphs.size))
-    return optim.map_devices(
-        lambda graphs, params: network_steps.risks(params, graphs, _OBJECTIVE),
-        graphs,
-        positions,
-        chunk,
-        optim.device_mesh(),
-    )
+    chunk = chunk_size(2 * objectives.tree_bytes(jax.tree.map(lambda x: x[0], positions), graphs))
+
+    def risks(graphs: rnn.Graph, params: rnn.Params) -> rnn.Risk:
+        return map_chunks(lambda graph: rnn.margin_risk(params, graph, _LOSS), graphs, chunk)
+
+    return map_devices(risks, graphs, positions, max(chunk // len(graphs.size), 1), device_mesh())
 
 
 def _dense_margins(positions: rnn.Params, graphs: rnn.Graph) -> jax.Array:
@@ -108,7 +116,7 @@ def _device_rows(state: swarm.Swarm, graphs: list[rnn.Graph]) -> list[Row]:
     """The first row is one device. The last is all of them in one process, as `train` has them by default."""
     if free_cores() > 1:
         timings = on_cores(2, _two_cores, state, graphs)
-        timings |= _time({optim.describe_devices(): _iteration(jax.devices(), state, graphs)})
+        timings |= _time({describe_devices(): _iteration(jax.devices(), state, graphs)})
     else:
         counts = sorted({1, jax.device_count()})
         kind = jax.devices()[0].device_kind
@@ -124,11 +132,11 @@ def _device_rows(state: swarm.Swarm, graphs: list[rnn.Graph]) -> list[Row]:
 
 def _two_cores(state: swarm.Swarm, graphs: list[rnn.Graph]) -> dict[str, _Timing]:
     """In each of two processes. Two cores may share a cache or a power budget, and `_APART` shows what that costs."""
-    own, half = jax.local_devices(), jax.tree.map(lambda x: x[: len(state.real) // 2], state[:5])
+    own, half = jax.local_devices(), swarm.select(state, np.arange(len(state.real) // 2))
     calls = {
         "1 one-core device": _iteration(own, state, graphs) if hosts.is_first() else lambda: None,
         "2 one-core devices": _iteration(jax.devices(), state, graphs),
-        _APART: _iteration(own, swarm.Swarm._make([*half, *state[5:]]), graphs),
+        _APART: _iteration(own, half, graphs),
     }
     return _time({name: functools.partial(_in_step, call) for name, call in calls.items()})
 
@@ -141,10 +149,15 @@ def _in_step(call: Callable[[], Any]) -> Any:
 
 
 def _iteration(devices: Sequence[Any], state: swarm.Swarm, graphs: list[rnn.Graph]) -> Callable[[], jax.Array]:
-    fly, mesh = optim.compiled(network_steps.fly, ("mode", "mesh")), optim.device_mesh(devices)
-    spread, batch = swarm.distribute(state, len(state.real), mesh), optim.replicate(rnn.stack(graphs), mesh)
-    settings = None, _OBJECTIVE, swarm.Settings(), "weights", mesh
-    return lambda: fly(jax.random.key(0), spread, state.leader, batch, *settings)[1].mean_fitness
+    """Returns a call of the very step that training takes."""
+    trainer, mesh = swarm.trainer(len(state.real), 1.0, swarm.Settings()), device_mesh(devices)
+    placed, batch = trainer.place(state, mesh), replicate(rnn.stack(graphs), mesh)
+    task = training.Task(
+        trainer, placed, jax.random.key(0), Partial(objectives.risk_loss("margin"), _LOSS), lambda _: batch
+    )
+    step, bound = compiled(training.trainer_step, ("chunk", "mesh")), jax.device_get(training.bind(task))
+    chunk = chunk_size(2 * len(graphs) * objectives.tree_bytes(state.leader, batch))
+    return lambda: step(0, placed, bound, batch, None, chunk, mesh)[1]["mean_fitness"]
 
 
 def _time(calls: Mapping[str, Callable[[], Any]]) -> dict[str, _Timing]:

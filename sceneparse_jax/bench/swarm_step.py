@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sceneparse_jax import optim
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.data import Dataset
 from sceneparse_jax.optim import swarm
+from sceneparse_jax.runtime import devices
 
 _INERTIA, _PULL = 0.6, 1.2
 
@@ -57,12 +57,12 @@ def _squares(position: jax.Array) -> jax.Array:
 
 
 def _ours(start: np.ndarray) -> Steps:
-    mesh, settings = optim.device_mesh(), swarm.Settings(1, _PULL, _PULL, _INERTIA, _INERTIA, max_speed=np.inf)
+    mesh, settings = devices.device_mesh(), swarm.Settings(1, _PULL, _PULL, _INERTIA, _INERTIA, max_speed=np.inf)
 
     def step(state: swarm.Swarm) -> tuple[swarm.Swarm, swarm.StepInfo]:
         return swarm.step(jax.random.fold_in(jax.random.key(0), state.iteration), state, _squares, settings, mesh=mesh)
 
-    compiled = optim.compiled(step, donate=("state",))
+    compiled = devices.compiled(step, donate=("state",))
     state = jax.jit(swarm.init, static_argnums=3)(jax.random.key(0), start[0], 1.0, len(start))
     state = swarm.distribute(state._replace(position=start.copy(), velocity=0 * start), len(start), mesh)
     while True:
@@ -82,7 +82,7 @@ def _evosax(start: np.ndarray) -> Steps:
         population, state = method.ask(step_key, state, params)
         return method.tell(step_key, population, _squares(population), state, params)[0]
 
-    compiled = optim.compiled(step, donate=("state",))
+    compiled = devices.compiled(step, donate=("state",))
     state = jax.tree.map(jnp.copy, method.init(key, start, _squares(jnp.asarray(start)), params))
     while True:
         state = jax.block_until_ready(compiled(state))

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import numpy as np
 
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.data import Dataset, generate_scenes, write_dataset
+from sceneparse_jax.runtime.run import read_history
 
 _COMMAND = "import sys; from sceneparse_jax.cli.main import main; sys.exit(main())"
 _SMALL = {
@@ -59,7 +59,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
         for index, point in enumerate(points[:1] if quick else points):
             apart.append(train(str(index), point))
             if not np.allclose(_fitness(folder / str(index)), _fitness(folder / "sweep" / swept[point]), rtol=0.01):
-                raise RuntimeError("the sweep and the separate run fly different swarms")
+                raise RuntimeError("the sweep and the separate run give different swarms")
             if sum(apart) > _SEPARATE_SECONDS:
                 break
 
@@ -80,5 +80,4 @@ def _time(*arguments: str) -> float:
 
 
 def _fitness(workdir: Path) -> list[float]:
-    lines = (workdir / "history.jsonl").read_text(encoding="utf-8").splitlines()
-    return [json.loads(line)["mean_fitness"] for line in lines]
+    return [line["mean_fitness"] for line in read_history(workdir)]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tabulate import tabulate
+from sceneparse_jax.report.page import Table
+from sceneparse_jax.report.tables import as_text
 
 
 class Row(NamedTuple):
@@ -28,7 +29,7 @@ def format_table(rows: Sequence[Row]) -> str:
         ]
         for row in rows
     ]
-    return tabulate(cells, ["Work", "Contender", "Seconds", "Compile, s", "Figures"], "github", disable_numparse=True)
+    return as_text(Table("", ["Work", "Contender", "Seconds", "Compile, s", "Figures"], cells), "github")
 
 
 def _text(value: float | str) -> str:

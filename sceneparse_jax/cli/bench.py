@@ -12,7 +12,7 @@ from absl import flags
 
 from sceneparse_jax.bench import BENCHMARKS
 from sceneparse_jax.cli.flags import define_data_flags, load_data
-from sceneparse_jax.errors import InputError
+from sceneparse_jax.errors import InputError, needing_extra
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
@@ -23,7 +23,8 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.bench.suite import run_suite
+    with needing_extra("bench"):
+        from sceneparse_jax.bench.suite import run_suite
 
     if unknown := [name for name in flag_values.only if name not in BENCHMARKS]:
         raise InputError(f"there is no benchmark {unknown[0]!r}. --only takes {', '.join(BENCHMARKS)}.")

@@ -11,7 +11,6 @@ example:
 from pathlib import Path
 
 from absl import flags
-from tabulate import tabulate
 
 from sceneparse_jax.cli.flags import define_config_flags, define_data_flags, load_config, load_data
 from sceneparse_jax.cli.results import print_devices
@@ -29,6 +28,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.experiments.compare import compare, thinned
     from sceneparse_jax.experiments.compare_report import write_comparison
+    from sceneparse_jax.report.tables import as_text
 
     config, data, out = load_config(flag_values), load_data(flag_values), Path(flag_values.out)
     print_devices()
@@ -38,6 +38,6 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     fold = "" if flag_values.fold is None else f"fold{flag_values.fold}"
     compare(data, config, out / recipe / str(flag_values.train_images or "all") / fold, flag_values.ablate)
     for table in write_comparison(out):
-        print(f"\n{table.heading}\n{tabulate(table.rows, table.columns, disable_numparse=True)}")
+        print(f"\n{table.heading}\n{as_text(table)}")
     print(f"\nReport: {out / 'comparison.html'}")
     return 0

@@ -35,6 +35,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.predictions.outputs import label_images
     from sceneparse_jax.report.pictures import encode
     from sceneparse_jax.runtime import files
+    from sceneparse_jax.runtime.run import read_history
 
     out, config = Path(flag_values.out), load_config(flag_values)
     if not (out / MARKER).exists() and (
@@ -66,6 +67,6 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
 
     print("\n4. Evaluating")
     evaluation = evaluate(model, data)
-    report = evaluation.write(out, "The demo's model, on generated scenes", out / "run" / "history.jsonl")
+    report = evaluation.write(out, "The demo's model, on generated scenes", read_history(out / "run"))
     print_evaluation(evaluation.figures, report)
     return status

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from absl import flags
 
-from sceneparse_jax.cli.flags import define_data_flags, define_rules_flag, load_data
+from sceneparse_jax.cli.flags import define_data_flags, define_descriptor_flag, define_rules_flag, load_data, load_model
 from sceneparse_jax.cli.results import print_evaluation
 from sceneparse_jax.errors import InputError
 
@@ -21,20 +21,21 @@ def define_flags(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string("predictions", None, "A folder of masks named like the images, in its place.", flag_values)
     flags.DEFINE_string("out", None, "The folder to write to. Default: the folder that is scored.", flag_values)
     define_rules_flag(flag_values, "A rules.toml. A model keeps to it; for masks, the violations are counted.")
+    define_descriptor_flag(flag_values)
     define_data_flags(flag_values)
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.pipeline import store
     from sceneparse_jax.pipeline.evaluate import evaluate, evaluate_predictions
+    from sceneparse_jax.runtime.run import read_history
 
     if (flag_values.workdir is None) == (flag_values.predictions is None):
         raise InputError("give either --workdir, to score a model, or --predictions, to score a folder of masks.")
     scored = Path(flag_values.workdir or flag_values.predictions)
     if flag_values.workdir:
-        evaluation = evaluate(store.load(scored), load_data(flag_values), rules=flag_values.rules)
+        evaluation = evaluate(load_model(flag_values), load_data(flag_values), rules=flag_values.rules)
     else:
         evaluation = evaluate_predictions(scored, load_data(flag_values), rules=flag_values.rules)
-    report = evaluation.write(flag_values.out or scored, f"{scored} on {flag_values.data}", scored / "history.jsonl")
+    report = evaluation.write(flag_values.out or scored, f"{scored} on {flag_values.data}", read_history(scored))
     print_evaluation(evaluation.figures, report)
     return 0

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from sceneparse_jax.config.schema import SETTINGS
 from sceneparse_jax.errors import InputError
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from sceneparse_jax.data.dataset import Dataset
+    from sceneparse_jax.models import Model
 
-OVERRIDE = "config_override"  # collects every --config.KEY=VALUE, whose names absl cannot know beforehand
+SETTING = "config."  # every setting is a flag of its own, with this before its name
 
 _DATA_OPTIONS = ("splits", "fold", "images", "masks", "classes", "unknown", "unlabelled", "group_by_folder")
 
@@ -47,16 +49,40 @@ def data_options(flag_values: flags.FlagValues) -> dict:
 
 def define_config_flags(flag_values: flags.FlagValues, default: str = "default") -> None:
     flags.DEFINE_string("config", default, "A config's name, such as classic, or its file.", flag_values=flag_values)
-    flags.DEFINE_multi_string(
-        OVERRIDE, [], "Changes one setting, as in --config.pso.particles=50.", flag_values=flag_values
-    )
+    for name, setting in SETTINGS.items():
+        if setting.default is not None:  # the others are Python objects, which a config's file can set
+            flags.DEFINE_string(SETTING + name, None, setting.help, flag_values=flag_values)
 
 
-def load_config(flag_values: flags.FlagValues) -> "ConfigDict":
-    from sceneparse_jax.config import get_config, override
+def changed_settings(flag_values: flags.FlagValues) -> dict[str, str]:
+    """Returns the text of each `--config.KEY` that was given, by its key."""
+    given = (flag_values[name] for name in flag_values if name.startswith(SETTING))
+    return {flag.name.removeprefix(SETTING): str(flag.value) for flag in given if flag.present}
 
-    settings = dict(pair.split("=", 1) for pair in getattr(flag_values, OVERRIDE))
-    return override(get_config(flag_values.config), settings)
+
+def load_config(flag_values: flags.FlagValues, *, as_it_is: bool = True) -> "ConfigDict":
+    """Returns the config with its changes. If it is to be trained `as_it_is`, each of them must have an effect."""
+    from sceneparse_jax.config import get_config, override, refuse_unread
+
+    config = override(get_config(flag_values.config), changed_settings(flag_values))
+    if as_it_is:
+        refuse_unread(config)
+    return config
+
+
+def define_descriptor_flag(flag_values: flags.FlagValues) -> None:
+    help = "For a model trained with a descriptor of your own: the config's file that defines it."
+    flags.DEFINE_string("config", None, help, flag_values=flag_values)
+
+
+def load_model(flag_values: flags.FlagValues) -> "Model":
+    from sceneparse_jax.config import get_config
+    from sceneparse_jax.pipeline import store
+
+    descriptor = get_config(flag_values.config).features.descriptor if flag_values.config else None
+    if flag_values.config and descriptor is None:
+        raise InputError(f"{flag_values.config} sets no features.descriptor, which is all that --config gives here.")
+    return store.load(flag_values.workdir, descriptor=descriptor)
 
 
 def define_rules_flag(flag_values: flags.FlagValues, help: str = "A rules.toml. Its rules always hold.") -> None:
@@ -68,17 +94,13 @@ def define_output_flags(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_bool("arrays", False, "Also write NAME.npz with labels, regions and scores.", flag_values=flag_values)
 
 
-def respell(arguments: Iterable[str], flag_values: flags.FlagValues) -> Iterator[str]:
-    """Puts `--config.KEY=VALUE`, `--config.KEY VALUE` and `--dashed-names` in the form that absl parses."""
+def respell(arguments: Iterable[str]) -> Iterator[str]:
+    """Puts `--dashed-names` in the form that absl parses."""
     rest = iter(arguments)
     for argument in rest:
         name, equals, value = argument.partition("=")
         if argument == "--":
             yield from (argument, *rest)
-        elif name.startswith("--config.") and OVERRIDE in flag_values:
-            if not equals and (value := next(rest, "--")).startswith("--"):
-                raise InputError(f"{name} needs a value, as in {name}=VALUE.")
-            yield f"--{OVERRIDE}={name.removeprefix('--config.')}={value}"
         elif name.startswith("--"):
             yield f"--{name[2:].replace('-', '_')}{equals}{value}"
         else:

@@ -16,7 +16,7 @@ from types import ModuleType
 from absl import flags
 
 from sceneparse_jax import cli
-from sceneparse_jax.cli.flags import OVERRIDE, respell
+from sceneparse_jax.cli.flags import SETTING, respell
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.runtime import files
 
@@ -82,7 +82,7 @@ def _run_verb(name: str, verb: ModuleType, arguments: list[str]) -> int:
 def _parse(verb: ModuleType, flag_values: flags.FlagValues, arguments: list[str]) -> list[str]:
     """Fills in the flags and returns the other arguments."""
     try:
-        positional = flag_values(["sceneparse", *respell(arguments, flag_values)])[1:]
+        positional = flag_values(["sceneparse", *respell(flag_values.read_flags_from_files(arguments))])[1:]
     except flags.UnrecognizedFlagError as error:
         near = [f"--{name}" for name in difflib.get_close_matches(error.flagname, list(flag_values))]
         raise InputError(f"there is no flag --{error.flagname}.{_hint(near)}") from None
@@ -99,10 +99,14 @@ def _parse(verb: ModuleType, flag_values: flags.FlagValues, arguments: list[str]
 def _help(name: str, verb: ModuleType, flag_values: flags.FlagValues) -> str:
     usage = f"usage: sceneparse {name} [flags] {getattr(verb, 'POSITIONAL', '')}"
     lines = [usage.rstrip(), "", (verb.__doc__ or "").strip(), "", "flags:"]
+    texts = {}
     for flag in (flag_values[key] for key in flag_values):
         default = "" if flag.default is None or flag.default in ("", []) or flag.default is False else flag.default
-        label = "config.KEY=VALUE" if flag.name == OVERRIDE else flag.name
-        text = flag.help.split(";\n")[0] + (f" Default: {default}." if default != "" else "")
+        if flag.name.startswith(SETTING):
+            texts[f"{SETTING}KEY=VALUE"] = "Changes one setting, as in --config.pso.particles=50."
+        else:
+            texts[flag.name] = flag.help.split(";\n")[0] + (f" Default: {default}." if default != "" else "")
+    for label, text in texts.items():
         lines.append(textwrap.fill(text, 100, initial_indent=f"  --{label:<18} ", subsequent_indent=" " * 23))
     return "\n".join(lines)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from sceneparse_jax.cli.flags import define_output_flags, define_rules_flag
+from sceneparse_jax.cli.flags import define_descriptor_flag, define_output_flags, define_rules_flag, load_model
 from sceneparse_jax.cli.results import print_written
 from sceneparse_jax.errors import InputError
 
@@ -28,6 +28,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
         "The shipped model to use when there is no --workdir. classic downloads nothing.",
         flag_values,
     )
+    define_descriptor_flag(flag_values)
     define_output_flags(flag_values)
     define_rules_flag(flag_values)
 
@@ -44,9 +45,11 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
         raise InputError("name an image or a folder of images, as in `sceneparse predict --out out photo.jpg`.")
     if flag_values.workdir and flag_values["model"].present:
         raise InputError("give either --workdir, for your own model, or --model, for a shipped one.")
+    if flag_values.config and not flag_values.workdir:
+        raise InputError("--config gives the descriptor of the model in --workdir. Choose a shipped one with --model.")
     out = Path(flag_values.out)
     images = find_images(positional, out)
-    model = store.load(flag_values.workdir) if flag_values.workdir else store.load_shipped(flag_values.model)
+    model = load_model(flag_values) if flag_values.workdir else store.load_shipped(flag_values.model)
     rules = as_rules(flag_values.rules, model.classes.names)
     written = label_images(
         images, lambda _, path: parse(model, read_image(path), rules=rules), out, arrays=flag_values.arrays

@@ -8,6 +8,7 @@ examples:
   sceneparse refine --images photos --scores logits --classes classes.txt --rules rules.toml --out out
 """
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from absl import flags
 
 from sceneparse_jax.cli.flags import define_output_flags, define_rules_flag
 from sceneparse_jax.cli.results import print_written
+from sceneparse_jax.config.schema import SETTINGS
 from sceneparse_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
     define_rules_flag(flag_values)
     define_output_flags(flag_values)
     flags.DEFINE_string("masks", None, "True masks for a few of the images, to tune on.", flag_values)
+    flags.DEFINE_enum("solver", "auto", list(SETTINGS["search.solver"].choices), "The search's solver.", flag_values)
     flags.DEFINE_enum("layout", None, ["hwk", "khw"], "Where the classes are, if the shape leaves doubt.", flag_values)
     flags.DEFINE_enum(
         "kind", None, ["probabilities", "logits"], "What the scores are, if their values leave doubt.", flag_values
@@ -57,7 +60,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
         options["tuning"] = _tune(flag_values.masks, masks, images, scores, options)
     written = label_images(
         images,
-        lambda name, path: refine(read_image(path), scores[name], **options),
+        lambda name, path: refine(read_image(path), scores[name], solver=flag_values.solver, **options),
         out,
         arrays=flag_values.arrays,
         title="Refined labels",
@@ -116,7 +119,7 @@ def _tune(
             raise InputError(f"{masks[name]} is not the size of {images[name]}. Save it at that size.")
         return image, scores[name], ids[mask]
 
-    tuning, figures = tune_refine(map(example, names[:: -(-len(names) // _MOST_MASKS)]), **options)
+    tuning, figures = tune_refine(map(example, names[:: math.ceil(len(names) / _MOST_MASKS)]), **options)
     print(
         f"Tuned on {figures['images']} masks: sharpening {tuning.sharpening.strength:g}, "
         f"border smoothing {tuning.smoothing.border:g}, appearance smoothing {tuning.smoothing.appearance:g}."

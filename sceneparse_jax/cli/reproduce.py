@@ -9,12 +9,10 @@ experiments:
 """
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import Any
 
 from absl import flags
-from tabulate import tabulate
 
 from sceneparse_jax.cli.flags import define_data_flags, load_data
 from sceneparse_jax.errors import InputError
@@ -38,6 +36,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.experiments.reproduce import REPORT, choose_splits, preset, reproduce
     from sceneparse_jax.experiments.tables import SMOKE, tables
+    from sceneparse_jax.report.tables import as_text
 
     given = {field.name: _numbers(flag_values[field.name]) for field in dataclasses.fields(Budget)}
     budget = dataclasses.replace(preset(flag_values.smoke), **{k: v for k, v in given.items() if v is not None})
@@ -47,13 +46,12 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     data = load_data(flag_values)
     splits = choose_splits(data, folds, smoke) if flag_values.fold is None else {f"fold{flag_values.fold}": data}
     only = [name.strip() for names in flag_values.only for name in names.split(",")]
-    say = functools.partial(print, flush=True)
-    results = reproduce(splits, out, budget, only=only, seeds=flag_values.seeds, smoke=smoke, say=say)
+    results = reproduce(splits, out, budget, only=only, seeds=flag_values.seeds, smoke=smoke)
 
     for table in tables(results):
         print(f"\n{table.heading}\n{table.note}")
-        if cells := [[getattr(cell, "text", cell) for cell in row] for row in table.rows]:
-            print(tabulate(cells, table.columns, maxheadercolwidths=10, disable_numparse=True))
+        if table.rows:
+            print(as_text(table))
     print(f"\n{SMOKE}" * smoke + f"\nReport: {out / REPORT}")
     return 0
 

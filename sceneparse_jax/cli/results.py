@@ -5,12 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tabulate import tabulate
-
 if TYPE_CHECKING:
-    from sceneparse_jax.models.crf_model import BeamModel
-    from sceneparse_jax.models.model import Model
+    from sceneparse_jax.models import Model
     from sceneparse_jax.predictions.outputs import Written
+
+_STAGES = {
+    "start": "Before the network is trained",
+    "adam": "After Adam",
+    "lbfgs": "After L-BFGS",
+    "swarm": "After the swarm",
+    "closed_form": "After the closed form",
+    "search": "After the search",
+}
 
 
 def print_devices() -> None:
@@ -19,30 +25,19 @@ def print_devices() -> None:
     print(f"Devices: {describe_devices()}")
 
 
-def print_validation(model: "Model | BeamModel") -> None:
-    """A row for each step of training that ran."""
-    from sceneparse_jax.report.page import percent
+def print_validation(model: "Model") -> None:
+    """Prints a row for each step of training that ran."""
+    from sceneparse_jax.report.tables import Row, as_text, results_table
 
-    if not model.figures:
-        return
-    config, network, search = model.config, model.figures["network"], model.figures["search"].get("after")
-    steps = [
-        ("Before the network is trained", "start", True),
-        ("After gradients", "before_swarm", config.gradient.method != "none"),
-        ("After the swarm", "after_swarm", config.pso.iterations),
-        ("After the closed form", "closed_form", config.rnn.closed_form),
-    ]
-    rows = [
-        [label, *(percent(network[f"{measure}_{step}"]) for measure in ("accuracy", "mean_iou", "coverage"))]
-        for label, step, ran in steps
-        if ran
-    ]
-    if search:
-        rows.append(["After the search", percent(search["pixel_accuracy"]), percent(search["true_class_iou"]), ""])
-    print(tabulate(rows, ["On held-out training images", "Pixel accuracy", "Mean IoU", "Tree coverage"]))
+    if stages := model.figures.get("stages"):
+        rows = [
+            Row([_STAGES.get(name, f"After {name}")], [row | {"class_accuracy": None}]) for name, row in stages.items()
+        ]
+        images = model.figures["images"]
+        print(as_text(results_table("", [f"On {images:,} held-out training image{'s' * (images != 1)}"], rows)))
 
 
-def print_rules(model: "Model | BeamModel") -> None:
+def print_rules(model: "Model") -> None:
     if found := model.figures.get("search", {}).get("candidate_rules"):
         print(f"Rules learned from the masks: {found}, of which {len(model.evidence)} helped on held-out images.")
     if model.rules:
@@ -51,7 +46,8 @@ def print_rules(model: "Model | BeamModel") -> None:
 
 def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:
     from sceneparse_jax.report.page import percent
-    from sceneparse_jax.report.reports import EXTRAS, stage_table
+    from sceneparse_jax.report.reports import stage_table
+    from sceneparse_jax.report.tables import MEASURES, as_text
 
     source = {"test": "the test split", "val": "the validation split", "all": "the whole data set"}[figures["split"]]
     print(f"Scored on {source}: {figures['images']:,} image{'s' * (figures['images'] != 1)}.")
@@ -61,10 +57,10 @@ def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:
             table.note,
             "To hold images out, give train and evaluate the same --fold or --splits." * (figures["split"] == "all"),
         )
-    print(tabulate([[getattr(cell, "text", cell) for cell in row] for row in table.rows], table.columns))
-    for key, label in EXTRAS.items():
+    print(as_text(table))
+    for key in ("scene_accuracy", "tree_coverage"):
         if figures[key] is not None:
-            print(f"{label}: {percent(figures[key])}")
+            print(f"{MEASURES[key].heading}: {percent(figures[key])}")
     print(f"Report: {report}")
 
 

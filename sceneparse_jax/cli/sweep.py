@@ -14,7 +14,7 @@ from typing import Any
 from absl import flags
 
 from sceneparse_jax.cli.flags import (
-    OVERRIDE,
+    changed_settings,
     data_options,
     define_config_flags,
     define_data_flags,
@@ -46,9 +46,9 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.sweep import Cluster, make_sweep, read_sweep, run_sweep
     from sceneparse_jax.sweep.summary import CSV, PAGE
 
-    config, workdir = load_config(flag_values), Path(flag_values.workdir)
+    config, workdir = load_config(flag_values, as_it_is=False), Path(flag_values.workdir)
     sweep = make_sweep(config, **_with_flags(read_sweep(flag_values.config), flag_values))
-    if both := [name for name in _pairs(flag_values, OVERRIDE) if name in sweep.points[0]]:
+    if both := [name for name in changed_settings(flag_values) if name in sweep.points[0]]:
         raise InputError(f"{both[0]} is swept, so --config.{both[0]} would do nothing. Use --grid {both[0]}=VALUE.")
     if len(sweep.points) * len(sweep.seeds) * len(sweep.folds) == 1 and not sweep.points[0]:
         raise InputError(f"{flag_values.config} varies nothing. Give --grid, --seeds, --folds or a sweep's config.")

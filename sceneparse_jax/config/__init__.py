@@ -1,3 +1,20 @@
-from sceneparse_jax.config.named import FOLDER, config_file, defaults, get_config, override
+"""Settings: one schema of them, configs as checked values, and the named recipes. Nothing here imports JAX."""
 
-__all__ = ["FOLDER", "config_file", "defaults", "get_config", "override"]
+from sceneparse_jax.config.named import FOLDER, ConfigSource, as_config, config_file, get_config, refuse_unread
+from sceneparse_jax.config.values import defaults, flatten, override, plain, resolve, settings_read, variant
+
+__all__ = [
+    "FOLDER",
+    "ConfigSource",
+    "as_config",
+    "config_file",
+    "defaults",
+    "flatten",
+    "get_config",
+    "override",
+    "plain",
+    "refuse_unread",
+    "resolve",
+    "settings_read",
+    "variant",
+]

@@ -1,162 +1,175 @@
-"""Every setting, its default and the values that it may take. docs/settings.md explains them."""
+"""Every setting, with its default, the values that it may take, its meaning, and which models read it.
 
-import difflib
+This imports no JAX, so that the command can list the settings at once.
+"""
+
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
-from sceneparse_jax import regions, rnn
-from sceneparse_jax.errors import InputError
-from sceneparse_jax.features import descriptors as encoder
 from sceneparse_jax.limits import MAX_REGIONS
-from sceneparse_jax.models import objectives as network_steps
-from sceneparse_jax.scorers import cells as scorer
-from sceneparse_jax.scorers import head
 
-CHOICES = {
-    "model": ("network", "beam"),
-    "features.kind": encoder.KINDS,
-    "scorer.kind": tuple(scorer.KINDS),
-    "regions.method": ("scores", *regions.METHODS),
-    "gradient.method": ("adam", "lbfgs", "none"),
-    "gradient.risk": tuple(rnn.RISKS),
-    "pso.mode": tuple(network_steps.MODES),
+
+class Scope(NamedTuple):
+    """The configs under which a setting is read."""
+
+    description: str
+    holds: Callable[[Any], bool]
+
+
+class Setting(NamedTuple):
+    """One setting. Its type is that of its default, and a default of None stands for a Python object."""
+
+    default: bool | int | float | str | None
+    scope: Scope
+    help: str
+    choices: tuple[str, ...] = ()
+    low: float = 0
+    high: float = math.inf
+
+
+def solver_name(config: Any) -> str:
+    """Returns the solver that a config asks for, with `auto` replaced by the model's own."""
+    own = {"network": "beam", "beam": "paper"}[config.model]
+    return own if config.search.solver == "auto" else config.search.solver
+
+
+def risk_name(config: Any) -> str:
+    """Returns the loss on the tree that a config's first trainer minimises. The swarm's is the paper's."""
+    return "margin" if config.gradient.method == "none" else config.gradient.risk
+
+
+def _within(outer: Scope, description: str, holds: Callable[[Any], bool]) -> Scope:
+    return Scope(f"{outer.description} and {description}", lambda config: outer.holds(config) and holds(config))
+
+
+ALWAYS = Scope("any model", lambda _: True)
+NETWORK = Scope("model=network", lambda c: c.model == "network")
+CRF = Scope("model=beam", lambda c: c.model == "beam")
+BUILT_IN = _within(NETWORK, "no descriptor of your own", lambda c: c.features.descriptor is None)
+DINOV2 = _within(NETWORK, "features.kind=dinov2", lambda c: BUILT_IN.holds(c) and c.features.kind == "dinov2")
+HEAD = _within(NETWORK, "scorer.kind=head", lambda c: c.scorer.kind == "head")
+HIDDEN_LAYER = _within(NETWORK, "scorer.kind=head or closed_form", lambda c: c.scorer.kind in ("head", "closed_form"))
+BOOSTING = Scope("scorer.kind=boost, or model=beam", lambda c: c.scorer.kind == "boost" or CRF.holds(c))
+DEFAULT_SEARCH = Scope("search.solver=beam", lambda c: solver_name(c) == "beam")
+PAPER_SEARCH = Scope(
+    "search.solver=paper, unconstrained or logistic", lambda c: solver_name(c) in ("paper", "unconstrained", "logistic")
+)
+OWN_TRAINERS = _within(NETWORK, "no trainer of your own", lambda c: c.trainer is None)
+DESCENT = _within(NETWORK, "gradient.method=adam or lbfgs", lambda c: c.gradient.method != "none")
+GRADIENT = _within(DESCENT, "no trainer of your own", OWN_TRAINERS.holds)
+ADAM = _within(OWN_TRAINERS, "gradient.method=adam", lambda c: c.gradient.method == "adam")
+SWARM = _within(OWN_TRAINERS, "pso.iterations above 0", lambda c: c.pso.iterations > 0)
+BATCHED_SWARM = _within(SWARM, "pso.images_per_step above 0", lambda c: c.pso.images_per_step > 0)
+_WHOLE_SWARM = _within(SWARM, "pso.mode=weights", lambda c: c.pso.mode == "weights")
+RISK = _within(
+    NETWORK,
+    "gradients, pso.mode=weights or a trainer of your own",
+    lambda c: GRADIENT.holds(c) or _WHOLE_SWARM.holds(c) or c.trainer is not None,
+)
+MARGIN = _within(
+    NETWORK,
+    "gradient.risk=margin or pso.mode=weights",
+    lambda c: _WHOLE_SWARM.holds(c) or (RISK.holds(c) and risk_name(c) == "margin"),
+)
+
+_MOST_SEEDS = 2**31 - 1
+_SOLVERS = ("auto", "beam", "paper", "swendsen_wang", "unconstrained", "relaxed", "logistic")
+
+# fmt: off
+SETTINGS: dict[str, Setting] = {
+    "model": Setting("network", ALWAYS, "The recursive network, or the CRF of `paper_beam`", ("network", "beam")),
+    "seed": Setting(0, ALWAYS, "The same seed, data and machine give the same model", high=_MOST_SEEDS),
+    "trainer_seed": Setting(
+        -1, ALWAYS, "A seed for repeats that keep the validation images and the scorer. -1 follows `seed`",
+        low=-1, high=_MOST_SEEDS),
+    "trainer": Setting(None, NETWORK, "A `Trainer` or a list of them, in place of gradients and the swarm"),
+    "validation_fraction": Setting(
+        0.15, ALWAYS, "Held out where the data has no validation split. At 0, no smoothing or rule is learned",
+        high=0.9),
+
+    "image.max_pixels": Setting(
+        640 * 480, ALWAYS, "Regions are cut at this size at most, and the labels enlarged to the image's own",
+        low=1, high=4096 * 4096),
+    "image.tile": Setting(0, NETWORK, "The side of a tile in pixels, or 0 for none"),
+
+    "features.kind": Setting("dinov2", BUILT_IN, "The descriptor of each cell", ("dinov2", "texture", "bank")),
+    "features.descriptor": Setting(None, NETWORK, "A function from an image to a grid of vectors, in place of those"),
+    "features.backbone": Setting(
+        "facebook/dinov2-small", DINOV2,
+        "A DINOv2 model on Hugging Face, or a folder with its `config.json` and `model.safetensors`"),
+    "features.cells": Setting(
+        0, BUILT_IN, "Cells in an image's grid. 0 follows the data. More find thinner objects, and take longer",
+        high=6400),
+
+    "scorer.kind": Setting(
+        "head", NETWORK, "A small network; one with a random hidden layer and no gradient; or boosted trees",
+        ("head", "closed_form", "boost")),
+    "scorer.samples": Setting(240_000, NETWORK, "The most cells to train on. This bounds memory", low=1),
+    "scorer.views": Setting(
+        0, NETWORK, "Add cropped, mirrored and relit copies, up to three of each image, while there are no more than "
+        "this many pictures. Set 0 if left and right tell your classes apart"),
+    "scorer.folds": Setting(3, NETWORK, "Folds for the out-of-fold scores", low=2),
+    "scorer.fold_effort": Setting(0.6, HEAD, "The out-of-fold scorers' share of the epochs"),
+    "scorer.epochs": Setting(3.0, HEAD, "Passes over the cells, in batches of 512"),
+    "scorer.min_steps": Setting(300, HEAD, "The fewest batches, however few the cells", low=1),
+    "scorer.hidden": Setting(192, HIDDEN_LAYER, "Units in the hidden layer", low=1),
+    "scorer.learning_rate": Setting(2e-3, HEAD, "AdamW's peak rate"),
+    "scorer.weight_decay": Setting(0.1, HEAD, "AdamW's weight decay"),
+    "scorer.noise": Setting(1.0, HEAD, "The deviation of the noise added to the standardised inputs"),
+    "scorer.rounds": Setting(40, BOOSTING, "Rounds of boosting", low=1),
+
+    "regions.method": Setting(
+        "scores", ALWAYS, "Regions that follow the scores, or superpixels from colour alone",
+        ("scores", "quickshift", "felzenszwalb", "slic")),
+    "regions.count": Setting(128, ALWAYS, "Regions in an image", low=1, high=MAX_REGIONS),
+    "regions.sharpening": Setting(1.0, NETWORK, "How hard scores are pulled to image edges. 0 only enlarges them"),
+    "regions.prior": Setting(True, NETWORK, "The recursive network corrects the scores, and does not start afresh"),
+
+    "rnn.hidden": Setting(32, NETWORK, "Units in a node's vector", low=1),
+    "rnn.guided": Setting(True, NETWORK, "Merges also see the scorer's classes and the nodes' areas"),
+    "rnn.context": Setting(False, NETWORK, "A region's ancestors in the tree add to its logits"),
+    "rnn.kappa": Setting(0.05, MARGIN, "κ, the margin for each mistaken merge"),
+    "rnn.weight_decay": Setting(0.003, RISK, "λ in `λ/2 · ‖weights‖²`"),
+    "rnn.tree_weight": Setting(1.0, RISK, "The weight of the loss on the tree. That of the leaves is 1"),
+    "rnn.node_weight": Setting(0.2, RISK, "The weight of the cross-entropy at the merges"),
+    "rnn.dropout": Setting(0.2, ADAM, "The share of the features that is dropped", high=0.99),
+    "rnn.closed_form": Setting(
+        False, NETWORK, "Finally solve the label layer by linear discriminant analysis, and keep it if it helps"),
+
+    "gradient.method": Setting("adam", NETWORK, "L-BFGS takes all images at once", ("adam", "lbfgs", "none")),
+    "gradient.risk": Setting("merge", DESCENT, "The loss on the tree. `margin` is the paper's", ("merge", "margin")),
+    "gradient.steps": Setting(500, GRADIENT, "The most steps. L-BFGS also stops when it stalls"),
+    "gradient.max_epochs": Setting(20, ADAM, "Shortens the run on a small data set"),
+    "gradient.images_per_step": Setting(8, ADAM, "Images in a batch", low=1),
+    "gradient.learning_rate": Setting(0.01, ADAM, "The peak rate"),
+
+    "pso.iterations": Setting(40, OWN_TRAINERS, "Steps of the swarm. 0 skips it"),
+    "pso.mode": Setting("labels", SWARM, "What a particle holds", ("labels", "tree", "weights")),
+    "pso.particles": Setting(24, SWARM, "Particles in the swarm", low=1),
+    "pso.images_per_step": Setting(0, SWARM, "Images that a fitness is computed on, or 0 for all"),
+    "pso.steps_per_batch": Setting(
+        4, BATCHED_SWARM, "Iterations before the next batch, on which the particles' bests are scored again", low=1),
+    "pso.c1": Setting(1.5, SWARM, "The pull towards a particle's own best"),
+    "pso.c2": Setting(1.5, SWARM, "The pull towards the swarm's best"),
+    "pso.inertia_start": Setting(0.7, SWARM, "The inertia at the first iteration"),
+    "pso.inertia_end": Setting(0.3, SWARM, "The inertia at the last"),
+    "pso.inertia_power": Setting(2.5, SWARM, "The shape of the curve between them. 1 is a straight line", low=0.01),
+    "pso.spread": Setting(
+        1.0, SWARM, "Particles start within this many units of the network. A unit is `1/√inputs` of a layer in mode "
+        "`weights`, and 0.5 otherwise"),
+    "pso.max_speed": Setting(0.5, SWARM, "The longest move in one step, as a share of the spread"),
+
+    "search.solver": Setting("auto", ALWAYS, "`auto` is `beam` for the network and `paper` for the CRF", _SOLVERS),
+    "search.patience": Setting(200, DEFAULT_SEARCH, "The most failed moves in a row. More search harder", low=1),
+    "search.tune": Setting(True, NETWORK, "Choose smoothing and learned rules on the validation images, or have none"),
+    "search.learn_rules": Setting(True, NETWORK, "If false, only your own rules hold"),
+    "search.subtrees": Setting(True, NETWORK, "The tree's subtrees are moves of the default search"),
+
+    "beam.width": Setting(10, PAPER_SEARCH, "The width B of the paper's search", low=1, high=100),
+    "beam.starts": Setting(50, PAPER_SEARCH, "Its number of starts", low=1, high=10_000),
+    "beam.color": Setting(0.05, CRF, "The weight of the colour unary. That of texture is 1"),
+    "beam.location": Setting(0.5, CRF, "The weight of the location unary"),
+    "beam.pairwise": Setting(10.0, CRF, "The weight of the dense affinity"),
 }
-RANGES = {  # any other number may be 0 or more
-    "seed": (0, 2**31 - 1),
-    "validation_fraction": (0, 0.9),
-    "image.max_pixels": (1, 4096 * 4096),
-    "features.cells": (0, 6400),
-    "scorer.samples": (1, math.inf),
-    "scorer.folds": (2, math.inf),
-    "scorer.hidden": (1, math.inf),
-    "scorer.min_steps": (1, math.inf),
-    "scorer.rounds": (1, math.inf),
-    "regions.count": (1, MAX_REGIONS),
-    "rnn.hidden": (1, math.inf),
-    "rnn.dropout": (0, 0.99),
-    "gradient.images_per_step": (1, math.inf),
-    "pso.particles": (1, math.inf),
-    "pso.steps_per_batch": (1, math.inf),
-    "pso.inertia_power": (0.01, math.inf),
-    "beam.width": (1, 100),
-    "beam.starts": (1, 10_000),
-}
-MIN_TILE = 32
-
-
-def defaults() -> ConfigDict:
-    """The settings of `default`. Every other config is these with a few changes."""
-    config = ConfigDict(
-        {
-            "seed": 0,
-            "model": "network",
-            "validation_fraction": 0.15,
-            "image": {"max_pixels": 640 * 480, "tile": 0},
-            "features": {"kind": "dinov2", "backbone": "facebook/dinov2-small", "cells": 0},
-            "scorer": {
-                "kind": "head",
-                "samples": 240_000,
-                "views": 0,
-                "folds": 3,
-                "epochs": 3.0,
-                "fold_effort": 0.6,
-                "min_steps": 300,
-                **head.Settings()._asdict(),
-                "rounds": 40,
-            },
-            "regions": {"method": "scores", "count": 128, "sharpening": 1.0, "prior": True},
-            "search": {"tune": True, "learn_rules": True, "subtrees": True},
-            "rnn": {
-                "hidden": 32,
-                "kappa": 0.05,
-                "weight_decay": 0.003,
-                "tree_weight": 1.0,
-                "node_weight": 0.2,
-                "guided": True,  # merges also see the prior's classes and the nodes' areas
-                "context": False,  # ancestors in the tree add to each region's logits
-                "dropout": 0.2,  # of the features, under Adam
-                "closed_form": False,  # solve the label layer at the end
-            },
-            "gradient": {
-                "method": "adam",  # or "lbfgs", on all images at once, or "none"
-                "risk": "merge",  # each merge on its own; or "margin", the paper's
-                "steps": 500,
-                "max_epochs": 20,  # shortens Adam's run on a small data set
-                "images_per_step": 8,
-                "learning_rate": 0.01,
-            },
-            "pso": {
-                "mode": "labels",  # or "tree" or "weights"
-                "particles": 24,
-                "iterations": 40,  # 0 skips the swarm
-                "images_per_step": 0,  # 0 means all
-                "steps_per_batch": 4,  # a new batch costs a second scoring, of the particles' bests
-                "c1": 1.5,
-                "c2": 1.5,
-                "inertia_start": 0.7,
-                "inertia_end": 0.3,
-                "inertia_power": 2.5,
-                "spread": 1.0,
-                "max_speed": 0.5,  # in units of the spread
-            },
-            "beam": {"width": 10, "starts": 50, "color": 0.05, "location": 0.5, "pairwise": 10.0},
-        }
-    )
-    return config.lock()
-
-
-def quicken(config: ConfigDict) -> None:
-    """Cuts every budget, for demos and smoke tests."""
-    config.scorer.update(samples=20_000, views=0, folds=2, hidden=64, min_steps=150, rounds=8)
-    config.regions.count = 48
-    config.beam.update(width=min(config.beam.width, 2), starts=min(config.beam.starts, 3))
-    config.gradient.steps = min(config.gradient.steps, 40)
-    config.pso.update(particles=min(config.pso.particles, 8), iterations=min(config.pso.iterations, 6))
-
-
-def flatten(settings: ConfigDict | Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Pairs such as ("pso.particles", 100)."""
-    for name, value in settings.items():
-        if isinstance(value, ConfigDict | Mapping):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def resolve(settings: ConfigDict | Mapping[str, Any]) -> ConfigDict:
-    """A new, checked config: the defaults, with `settings` in their place. Text is read as the setting's type."""
-    config = defaults()
-    known = dict(flatten(config))
-    for name, value in flatten(settings):
-        if name not in known:
-            hint = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
-            raise InputError(f"{name} is not a setting. Did you mean {hint}?")
-        config.update_from_flattened_dict({name: _checked(name, _converted(name, value, type(known[name])))})
-    if config.model == "beam" and (config.regions.method == "scores" or config.image.tile):
-        raise InputError(f"The beam model needs image.tile=0, and regions.method one of: {', '.join(regions.METHODS)}.")
-    if 0 < config.image.tile < MIN_TILE:
-        raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")
-    return config
-
-
-def _converted(name: str, value: Any, kind: type) -> Any:
-    text = str(value).strip()
-    try:
-        if kind is bool:
-            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
-        return kind(text)
-    except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-        raise InputError(f"{name} is {value!r}. Use {wanted}.") from None
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name in CHOICES and value not in CHOICES[name]:
-        raise InputError(f"{name} is {value!r}. Use one of: {', '.join(CHOICES[name])}.")
-    low, high = RANGES.get(name, (0, math.inf))
-    if not isinstance(value, str) and not (low <= value <= high and math.isfinite(value)):
-        raise InputError(f"{name} is {value}. Use {low} {'or more' if high == math.inf else f'to {high}'}.")
-    return value
+# fmt: on

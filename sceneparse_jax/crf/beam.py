@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from sceneparse_jax.crf.agenda import Agenda, after_change, after_trial, new_agenda, next_move, thoroughness, unfinished
+from sceneparse_jax.crf.agenda import (
+    Agenda,
+    after_change,
+    after_perturbation,
+    effort,
+    new_agenda,
+    next_move,
+    unfinished,
+)
 from sceneparse_jax.crf.moves import apply
 from sceneparse_jax.crf.problem import Problem, live_classes, one_class
 from sceneparse_jax.crf.settings import Settings
@@ -53,10 +61,10 @@ def beam_search(key: Key[Array, ""], problem: Problem, settings: Settings) -> In
             lambda climb: _step(problem, settings, climb, start, row(draws, climb.moves % DRAWS)),
             Climb(empty(problem), new_agenda(problem), beam, moves, work),
         )
-        withheld = jnp.where(state.blockers > 0, agenda.hopes, 0).max(axis=0).sum()
+        withheld = jnp.where(state.blockers > 0, agenda.bounds, 0).max(axis=0).sum()
         waiting = jnp.where(beam.climbed, -jnp.inf, beam.scores)
         place = waiting.argmax()
-        worthwhile = waiting[place] > beam.scores.max() - REACH * thoroughness(problem) * withheld
+        worthwhile = waiting[place] > beam.scores.max() - REACH * effort(problem) * withheld
         beam = beam._replace(climbed=beam.climbed.at[place].set(True))
         return beam, beam.labels[place], moves, work, worthwhile & affordable(climb)
 
@@ -77,7 +85,7 @@ def _step(problem: Problem, settings: Settings, climb: Climb, start: Int[Array, 
     holes, new_holes = (state.labels == HOLE).sum(), (new.labels == HOLE).sum()
     gained = gain(state, new) > jnp.where(new.labels != state.labels, rounding(problem, state), 0).sum()
     better = (new_holes < holes) | (new_holes == holes) & gained
-    agenda = after_trial(agenda, move, kind, state, new)
+    agenda = after_perturbation(agenda, move, kind, state, new)
     state, agenda = jax.lax.cond(
         # While there are holes, a move that only shifts them is taken too: they may be easier to fill elsewhere.
         better | (holes > 0) & (new_holes == holes),

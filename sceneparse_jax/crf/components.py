@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from sceneparse_jax.buckets import groups_of
 from sceneparse_jax.crf.problem import Problem, clash
 from sceneparse_jax.crf.state import row
 from sceneparse_jax.precision import dot
@@ -29,10 +30,10 @@ class Layout(NamedTuple):
 
 def lay_out(problem: Problem) -> Layout:
     size = len(problem.real)
-    regions, places = jnp.arange(size, dtype=jnp.int32), -(-size // BLOCK) * BLOCK
+    regions, places = jnp.arange(size, dtype=jnp.int32), groups_of(size, BLOCK) * BLOCK
     rank = jnp.where(problem.adjacency, problem.adjacency.cumsum(axis=0) - 1, places)
     neighbours = jnp.tile(regions, (places, 1)).at[rank, regions].set(regions[:, None], mode="drop")
-    blocks = jnp.maximum(-(-problem.adjacency.sum(axis=0).max() // BLOCK), 1).astype(jnp.int32)
+    blocks = jnp.maximum(groups_of(problem.adjacency.sum(axis=0).max(), BLOCK), 1).astype(jnp.int32)
     return Layout(linkage(problem), neighbours.reshape(-1, BLOCK, size), blocks)
 
 

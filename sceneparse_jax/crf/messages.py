@@ -1,4 +1,4 @@
-"""A second opinion on a labelling, from message passing. It sees changes of many regions and classes at once."""
+"""A proposal for a whole labelling, from message passing. It sees changes of many regions and classes at once."""
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,10 @@ SHARE = 0.5  # of an edge in spanning trees; 1 would be plain max-product, which
 DAMPING = 0.3
 
 
-def advise(problem: Problem, state: State) -> Int[Array, " N"]:
+def max_product(problem: Problem, state: State) -> Int[Array, " N"]:
     """Reweighted max-product along the problem's strongest edges.
 
-    All other affinities, and the rules, act as they do in the present state. So advice may break a rule.
+    All other affinities, and the rules, act as they do in the present state. So the proposal may break a rule.
     """
     ends = problem.edges  # [2, E]: a message at [0, e] goes to ends[0, e], from ends[1, e]
     weight = problem.affinity[ends[0], ends[1]][:, None]

@@ -15,7 +15,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from sceneparse_jax.buckets import bucket, pad_to
+from sceneparse_jax.buckets import bucket, groups_of, pad_to
 from sceneparse_jax.crf.inputs import Inputs, checked
 from sceneparse_jax.errors import InputError
 
@@ -65,7 +65,18 @@ def make_problem(
 ) -> Problem:
     """Checks the arrays, which are those of `solve`, and pads them on the host.
 
-    `shape` is the padded (regions, classes), by default the next bucket. Problems of one shape stack for `vmap`.
+    Args:
+        shape: The padded regions and classes, by default the next bucket. Problems of one shape stack for `vmap`.
+
+    Returns:
+        A problem for `search`.
+
+    Raises:
+        InputError: If an array has the wrong shape or values.
+
+    Example:
+        >>> sp.crf.make_problem(np.eye(4, 3), np.zeros((4, 4)), np.ones((4, 4)), shape=(64, 8)).unary.shape
+        (64, 8)
     """
     return pack(checked(unary, affinity, adjacency, relations, forbidden, start, groups, likelihood), shape)
 
@@ -100,7 +111,7 @@ def pack(inputs: Inputs, shape: tuple[int, int] | None = None) -> Problem:
         forbidden=_bits(inputs.forbidden, width),
         real=np.arange(size) < regions,
         start=pad_to(inputs.start.astype(np.int32), (size,)),
-        groups=pad_to(inputs.groups, (size * max(-(-len(inputs.groups) // size), 1), size)),
+        groups=pad_to(inputs.groups, (size * max(groups_of(len(inputs.groups), size), 1), size)),
         likelihood=padded_scores(inputs.likelihood),
     )
     return Problem(**arrays)
@@ -116,7 +127,7 @@ def strongest_pairs(affinity: Float[np.ndarray, "n n"], count: int) -> Int[np.nd
 def _bits(tables: Bool[np.ndarray, "R n n"], size: int) -> UInt32[np.ndarray, "W size size"]:
     """With its converse beside each relation, one row holds all that a region or a class is subject to."""
     count, n = tables.shape[:2]
-    words = np.zeros((max(-(-count // RELATIONS_PER_WORD), 1), size, size), np.uint32)
+    words = np.zeros((max(groups_of(count, RELATIONS_PER_WORD), 1), size, size), np.uint32)
     for index, table in enumerate(tables):
         word, place = divmod(index, RELATIONS_PER_WORD)
         words[word, :n, :n] |= table * np.uint32(1 << place)

@@ -10,18 +10,37 @@ SOLVERS = ("beam", "paper", "swendsen_wang", "unconstrained", "relaxed", "logist
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Hashable, to be a static argument of `jit`. Each solver reads the fields that name it."""
+    """A solver and its settings. They are hashable, to be a static argument of `jit`.
+
+    Attributes:
+        solver: One of `SOLVERS`.
+        beam: For `beam`, the labellings that are kept.
+        patience: For `beam`, the most moves in a row without a gain before a labelling is left.
+        width: For `paper`, `unconstrained` and `logistic`, the paper's B.
+        starts: For those three, the number of searches, each from its own start.
+        random_starts: For those three, whether to start from random labels and not from the likeliest.
+        rounds: For those three, the rounds in a row without a gain before a search stops.
+        steps: For `swendsen_wang`, the number of proposals.
+        temperature: For `swendsen_wang`. At 1 it samples the posterior itself.
+        iterations: For `relaxed`, the steps of projected gradient.
+
+    Raises:
+        InputError: If the solver is unknown, or a number is out of range.
+
+    Example:
+        >>> settings = sp.crf.Settings("paper", width=5, starts=10)
+    """
 
     solver: str = "beam"
-    beam: int = 4  # beam: states kept
-    patience: int = 200  # beam: the most trials in a row without a gain before a state is left
-    width: int = 10  # paper, unconstrained, logistic: the paper's B
-    starts: int = 50  # paper, unconstrained, logistic: searches, each from its own start
-    random_starts: bool = False  # those three: start from random labels instead of the likeliest
-    rounds: int = 3  # those three: rounds in a row without a gain before a search stops
-    steps: int = 20_000  # swendsen_wang: proposals
-    temperature: float = 1.0  # swendsen_wang: 1 samples the posterior itself
-    iterations: int = 300  # relaxed: steps of projected gradient
+    beam: int = 4
+    patience: int = 200
+    width: int = 10
+    starts: int = 50
+    random_starts: bool = False
+    rounds: int = 3
+    steps: int = 20_000
+    temperature: float = 1.0
+    iterations: int = 300
 
     def __post_init__(self) -> None:
         if self.solver not in SOLVERS:

@@ -41,7 +41,21 @@ class Result(NamedTuple):
 
 
 def search(key: Key[Array, ""], problem: Problem, settings: Settings | None = None) -> Solution:
-    """Runs `settings.solver` on a problem from `make_problem`. Pure, so it works under `jit` and `vmap`."""
+    """Solves a padded problem. It is pure, so it works under `jit` and `vmap`.
+
+    Args:
+        key: A random key.
+        problem: From `make_problem`.
+        settings: The solver and its settings. By default `Settings()`.
+
+    Returns:
+        The padded labels, with their score and whether they keep the rules.
+
+    Example:
+        >>> problem = sp.crf.make_problem(np.eye(4, 3), np.zeros((4, 4)), np.ones((4, 4)))
+        >>> sp.crf.search(jax.random.key(0), problem).labels[:3].tolist()
+        [0, 1, 2]
+    """
     settings = settings or Settings()
     if settings.solver == "unconstrained":  # the paper's own compiled search, on another problem
         return _search(key, problem, 0 * problem.forbidden, dataclasses.replace(settings, solver="paper"))
@@ -60,11 +74,11 @@ def solve(
     adjacency: ArrayLike,
     relations: ArrayLike | None = None,
     forbidden: ArrayLike | None = None,
-    *,
-    seed: int = 0,
     start: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     likelihood: ArrayLike | None = None,
+    *,
+    seed: int = 0,
     solver: str | None = None,
     settings: Settings | None = None,
 ) -> Result:
@@ -79,20 +93,23 @@ def solve(
         adjacency: `[n, n]` booleans. It only guides the moves.
         relations: `[R, n, n]` booleans: region i is r of region j.
         forbidden: `[R, K, K]` booleans: class a is never r of class b.
-        seed: The same seed gives the same labels.
         start: `[n]` classes to start from, which may break rules. By default each region's best.
         groups: `[G, n]` booleans: sets of regions that the default search also tries to move together.
         likelihood: `[n, K]` log-likelihoods for the paper's starts and the `logistic` solver. By default `unary`.
+        seed: The same seed gives the same labels.
         solver: One of `SOLVERS`, in place of `settings.solver`.
         settings: By default `Settings()`.
 
     Returns:
         The labels, with their score and feasibility worked out afresh from the arguments, in float64.
 
+    Raises:
+        InputError: If an array has the wrong shape or values, or a setting is wrong.
+
     Example:
         >>> unary = [[0.0, -2.0], [-1.0, 0.0]]  # the upper region leans to class 0, the lower to class 1
         >>> below = [[[False, False], [True, False]]]  # region 1 is below region 0; class 1 is never below class 0
-        >>> solve(unary, np.zeros((2, 2)), np.ones((2, 2)), relations=below, forbidden=below).labels
+        >>> sp.crf.solve(unary, np.zeros((2, 2)), np.ones((2, 2)), relations=below, forbidden=below).labels
         array([0, 0], dtype=int32)
     """
     settings = settings or Settings()

@@ -8,7 +8,7 @@ from sceneparse_jax.crf.moves import apply, forcing
 from sceneparse_jax.crf.problem import Problem, one_class
 from sceneparse_jax.crf.state import HOLE, empty
 
-LUCK = 1.5  # the deviation of its logarithm
+PRIORITY_NOISE = 1.5  # the deviation of its logarithm
 
 
 def likeliest_labellings(likelihood: Float[Array, "N K"], count: int) -> Int[Array, "count N"]:
@@ -36,15 +36,15 @@ def random_labellings(key: Key[Array, ""], problem: Problem, count: int) -> Int[
     return (allowed > draws[..., None] * allowed[:, -1:]).argmax(axis=2).astype(jnp.int32)
 
 
-def repair(problem: Problem, labels: Int[Array, " N"], luck: Float[Array, " K"] | float = 1.0) -> Int[Array, " N"]:
+def repair(problem: Problem, labels: Int[Array, " N"], priority: Float[Array, " K"] | float = 1.0) -> Int[Array, " N"]:
     """Keeps what the rules allow of a labelling. The other regions take their best allowed class.
 
-    Classes keep their regions in turn, by how many they have times their `luck`, so that a speck of one cannot
+    Classes keep their regions in turn, by how many they have times their `priority`, so that a speck of one cannot
     rule out a large area of another. If that fails, one class everywhere is returned, which itself may break a rule.
     """
     allowed = problem.unary > -jnp.inf
     wanted = (jnp.arange(allowed.shape[1]) == labels[:, None]) & allowed
-    claim = wanted.sum(axis=0, where=problem.real[:, None]) * luck
+    claim = wanted.sum(axis=0, where=problem.real[:, None]) * priority
     turn = (claim[:, None] > claim).sum(axis=1)
     # `apply` fills first the region whose best class stands out most, so each turn must outweigh all other scores.
     others = problem.unary / (1 - problem.unary.min(where=allowed, initial=0))
@@ -55,6 +55,6 @@ def repair(problem: Problem, labels: Int[Array, " N"], luck: Float[Array, " K"] 
 
 
 def repaired_starts(key: Key[Array, ""], problem: Problem, starts: Int[Array, "S N"]) -> Int[Array, "S N"]:
-    """All but the first are repaired with other luck: likely labellings are nearly alike, and would end as one."""
-    luck = jnp.exp(LUCK * jax.random.normal(key, (problem.unary.shape[1], len(starts))).T).at[0].set(1)
-    return jax.lax.map(lambda pair: repair(problem, *pair), (starts, luck))
+    """All but the first are repaired with random priorities, or these nearly alike labellings would end as one."""
+    priority = jnp.exp(PRIORITY_NOISE * jax.random.normal(key, (problem.unary.shape[1], len(starts))).T).at[0].set(1)
+    return jax.lax.map(lambda pair: repair(problem, *pair), (starts, priority))

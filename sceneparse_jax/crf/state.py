@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from sceneparse_jax.crf.problem import Problem, clash
 
 HOLE = -1  # the label of a region that has no class for now
-URGENT = 1e30  # the hope of filling a hole
+HOLE_GAIN = 1e30  # the bound on the gain of filling a hole
 
 
 class State(NamedTuple):
@@ -73,14 +73,14 @@ def rounding(problem: Problem, state: State) -> Float[Array, " N"]:
     return 2e-6 * (problem.strength + jnp.abs(own(problem.unary.T, state.labels)))
 
 
-def hope(problem: Problem, state: State) -> Float[Array, "K N"]:
+def gain_bounds(problem: Problem, state: State) -> Float[Array, "K N"]:
     """A bound on each region's share of the gain of any move that gives it each class, or 0 if it has none.
 
     The share is its change of unary, all its affinity to the new class, and half that to third classes, which might
-    follow it. A labelling with no hope anywhere is optimal.
+    follow it. A labelling whose bounds are all 0 is optimal.
     """
     unary = problem.unary.T
     change = unary - own(unary, state.labels) + state.value - own(state.value, state.labels)
-    bound = jnp.where(state.labels == HOLE, URGENT, (change + problem.strength) / 2)
+    bound = jnp.where(state.labels == HOLE, HOLE_GAIN, (change + problem.strength) / 2)
     other = jnp.arange(len(unary))[:, None] != state.labels
     return jnp.where(other & (unary > -jnp.inf) & (bound > rounding(problem, state)), bound, 0)

@@ -26,10 +26,25 @@ def from_arrays(
 ) -> Dataset:
     """Makes a data set of arrays or Pillow pictures, whose values are read as those of files are.
 
-    Example:
-        data = from_arrays([image], [mask], ["sky", "grass"])  # the mask holds 0, 1, and -1 or 255 for unknown
+    Args:
+        images: The images.
+        masks: A mask for each, of class ids or colours. -1 and 255 mean unknown.
+        classes: The classes' names, in the order of their ids. By default they are named after their values.
+        unknown: One more id, colour or class that means unknown.
+        names: A name for each image.
+        splits: "train", "val", "test" or None for each.
+        groups: A group for each. The images of a group stay on one side of every split.
+        scenes: The kind of scene of each.
 
-    `names`, `splits`, `groups` and `scenes` have one item for each image.
+    Returns:
+        A data set that holds copies of them.
+
+    Raises:
+        InputError: If an image or a mask cannot be read, or the numbers of items differ.
+
+    Example:
+        >>> sp.from_arrays([np.zeros((2, 2, 3), np.uint8)], [np.array([[0, 0], [1, 255]])], ["sky", "grass"])
+        Dataset(1 example, Classes(sky, grass))
     """
     pictures = [as_image(image, f"image {index}").copy() for index, image in enumerate(images)]
     if not pictures:

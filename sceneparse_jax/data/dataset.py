@@ -82,7 +82,7 @@ class Example:
         read, known, digest = self._memo.get("digest", (None, None, None))
         if read is not self.read or known != source:
             image, mask = self.read()
-            content = hashlib.sha256(repr((*source[:3], mask.shape)).encode())
+            content = hashlib.sha256(repr((self.name, self.group, self.scene, mask.shape)).encode())
             for array in (image, mask):
                 content.update(np.ascontiguousarray(array).data)
             digest = Digest(content.digest(), pixel_digest(image), mask.shape)
@@ -111,7 +111,7 @@ class Dataset:
         return len(self.examples)
 
     def __repr__(self) -> str:
-        return f"Dataset({len(self):,} examples, {self.classes})"
+        return f"Dataset({len(self):,} example{'s' * (len(self) != 1)}, {self.classes})"
 
     def with_examples(self, examples: Iterable[Example]) -> "Dataset":
         """Returns a data set of these examples, with the same classes."""

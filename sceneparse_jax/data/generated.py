@@ -21,7 +21,23 @@ _PAINT = np.array([(145, 180, 220), (100, 145, 70), (60, 105, 55), (95, 140, 185
 
 
 def generate_scenes(count: int, seed: int = 0, size: tuple[int, int] = (96, 128)) -> Dataset:
-    """Makes `count` scenes of `size` (height, width), taking the three kinds in turn. Each is drawn when it is read."""
+    """Makes a data set of drawn landscapes, to try things on. Each is drawn when it is read.
+
+    Args:
+        count: How many. They take the three kinds of scene in turn.
+        seed: The same seed gives the same scenes.
+        size: Their height and width.
+
+    Returns:
+        A data set of six classes.
+
+    Raises:
+        InputError: If the size is over the limit on pixels.
+
+    Example:
+        >>> len(sp.generate_scenes(30, seed=0))
+        30
+    """
     check_size(*size, "a generated scene")
     kinds = [SCENES[index % len(SCENES)] for index in range(count)]
     return Dataset(

@@ -62,7 +62,21 @@ def orientation(picture: PIL.Image.Image) -> int:
 
 
 def read_image(path: str | os.PathLike) -> Image:
-    """Reads a picture the way up that a viewer shows it."""
+    """Reads a picture the way up that a viewer shows it.
+
+    Args:
+        path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file.
+
+    Returns:
+        Its pixels, as `[H, W, 3]` bytes.
+
+    Raises:
+        InputError: If it is no picture, is damaged, or is over the limit on pixels.
+
+    Example:
+        >>> sp.read_image("photo.jpg").dtype
+        dtype('uint8')
+    """
     with open_picture(Path(path)) as picture:
         return as_image(picture, path)
 

@@ -45,9 +45,20 @@ class Survey(NamedTuple):
 def load_dataset(path: PathLike, **options: Unpack[Options]) -> Dataset:
     """Reads a folder of labelled images, in whichever layout it has. Every mask is checked; no pixels are kept.
 
+    Args:
+        path: The folder.
+        **options: `splits`, `fold`, `images`, `masks`, `classes`, `unknown`, `unlabelled` and `group_by_folder`, as
+            the flags of those names.
+
+    Returns:
+        A data set whose examples are read from disk when they are needed.
+
+    Raises:
+        InputError: For the first problem that `sceneparse check` would list.
+
     Example:
-        data = load_dataset("iccv09Data", fold=0)
-        image, mask = data.examples[0].read()
+        >>> data = sp.load_dataset("my_data", fold=0)
+        >>> image, mask = data.examples[0].read()
     """
     _, data, findings = survey(path, **options)
     findings.raise_first(": `sceneparse check` lists them")

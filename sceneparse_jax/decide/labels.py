@@ -1,120 +1,81 @@
-"""From the scores of an image's n regions to labels that keep the rules."""
+"""From the scores of an image's n regions to labels that keep the rules, by any solver."""
 
-import dataclasses
-import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
-from scipy.spatial.distance import cdist
+from jaxtyping import Int
+from ml_collections import ConfigDict
 
 from sceneparse_jax import crf
-from sceneparse_jax.crf.potentials import area_unary, boundary_affinity
-from sceneparse_jax.data.dataset import Classes, Image
-from sceneparse_jax.regions import Geometry, describe, region_means
+from sceneparse_jax.config.schema import solver_name
+from sceneparse_jax.data.dataset import Classes
+from sceneparse_jax.decide.problem import LabellingProblem, ScoredRegions, Smoothing, make_problem
+from sceneparse_jax.errors import InputError
 from sceneparse_jax.results import Change
-from sceneparse_jax.rules import Rule, forbidden, locate, relations
+from sceneparse_jax.rules import Rule, forbidden, locate, own_relations
 
-_KNEE = 4.0  # log-probabilities below minus this are drawn in, so that one overconfident region cannot outvote many
-_COLOR_WIDTH = 15.0  # in RGB, 0-255
-_REACH = 0.3  # as a share of the side of a square with the image's area
-
-
-class Smoothing(NamedTuple):
-    """Plain numbers, so that it goes to JSON and back. The defaults leave the likeliest classes alone."""
-
-    border: float = 0.0  # pull between neighbours, by the border they share and the contrast across it
-    appearance: float = 0.0  # pull between regions of like colour, touching or not
-    bias: tuple[float, ...] = ()  # added to each class's log-probability
+Solver = crf.Settings | Callable[[LabellingProblem], Any]
+SolverSource = Solver | str | None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Scored:
-    """An image's scored regions. What the search needs of them is measured on first use, and once."""
-
-    image: Image
-    regions: Int[np.ndarray, "H W"]
-    scores: Float[np.ndarray, "n K"]  # probabilities
-    groups: Bool[np.ndarray, "G n"] | None = None  # regions to try moving together
-
-    @functools.cached_property
-    def log_probs(self) -> Float[np.ndarray, "n K"]:
-        surprise = -np.log(self.scores.astype(np.float64).clip(1e-38, 1))
-        return -_KNEE * np.log1p(surprise / _KNEE)
-
-    @functools.cached_property
-    def relations(self) -> Bool[np.ndarray, "R n n"]:
-        return relations(self.regions, len(self.scores))
-
-    @functools.cached_property
-    def geometry(self) -> Geometry:
-        return describe(self.regions)
-
-    @functools.cached_property
-    def affinities(self) -> Float[np.ndarray, "2 n n"]:
-        """Of border and of appearance, each at a weight of 1."""
-        area, centroid, boundary, _ = self.geometry
-        colors = region_means(self.regions, self.image)
-        place = np.hstack([colors / _COLOR_WIDTH, centroid / (_REACH * np.sqrt(area.sum()))])
-        alike = np.exp(-cdist(place, place, "sqeuclidean").clip(max=60) / 2)
-        # Normalised as in a dense CRF, so that the pull on a region is about its own weight however common its colour.
-        mass = area / area.mean()
-        share = mass / np.sqrt(alike @ mass)
-        np.fill_diagonal(alike, 0)
-        return np.stack([boundary_affinity(boundary, colors, area), alike * np.outer(share, share)], dtype=np.float32)
+def as_solver(solver: SolverSource, config: ConfigDict) -> Solver:
+    """Returns a solver as it is. A name, or else the config's own solver, gets the config's settings."""
+    if isinstance(solver, crf.Settings) or callable(solver):
+        return solver
+    if not isinstance(solver, str | None):
+        raise InputError(f"solver is {solver!r}. Give a name, a crf.Settings, or a function from a problem to labels.")
+    name = solver_name(config) if solver in (None, "auto") else str(solver)
+    return crf.Settings(name, patience=config.search.patience, width=config.beam.width, starts=config.beam.starts)
 
 
-def decide(
-    image: Image,
-    regions: Int[np.ndarray, "H W"],
-    scores: Float[np.ndarray, "n K"],
-    classes: Classes,
-    rules: Sequence[Rule],
-    settings: Smoothing,
-    groups: Bool[np.ndarray, "G n"] | None = None,
-) -> tuple[Int[np.ndarray, " n"], tuple[Change, ...]]:
-    """The label of each region, and why those that left their likeliest class did."""
-    scored = Scored(image, regions, scores, groups)
-    labels = label(scored, classes, rules, settings)
-    return labels, explain(scored, labels, classes, rules)
+def label(
+    scored: ScoredRegions, classes: Classes, rules: Sequence[Rule], smoothing: Smoothing, solver: Solver
+) -> Int[np.ndarray, " n"]:
+    """Returns each region's class. If the solver's answer breaks a rule, the default search goes on from it."""
+
+    def keeps_rules(labels: np.ndarray) -> bool:
+        return not (
+            rules and (scored.relations_for(rules) & forbidden(rules, classes.names)[:, labels][:, :, labels]).any()
+        )
+
+    if scored.potentials is None and isinstance(solver, crf.Settings) and solver.solver == "beam":
+        likeliest = (scored.log_probs + (smoothing.bias or 0)).argmax(axis=1).astype(np.int32)
+        if (not smoothing.pulls or (likeliest == likeliest[0]).all()) and keeps_rules(likeliest):
+            return likeliest  # it has the best of every term, so the problem need not be built
+    problem = make_problem(scored, classes, rules, smoothing)
+    labels = _solve(solver, problem, scored.seed)
+    if keeps_rules(labels):
+        return labels
+    # No rule is between a class and itself, so the default search always ends within the rules.
+    return _solve(crf.Settings(), problem._replace(start=labels), scored.seed)
 
 
-def label(scored: Scored, classes: Classes, rules: Sequence[Rule], settings: Smoothing) -> Int[np.ndarray, " n"]:
-    log_probs = scored.log_probs + (np.asarray(settings.bias) if len(settings.bias) else 0)
-    guess = log_probs.argmax(1).astype(np.int32)
-    table = forbidden(rules, classes.names)
-    smoothed = (settings.border or settings.appearance) and (guess != guess[0]).any()
-    if not smoothed and not (rules and (scored.relations & table[:, guess][:, :, guess]).any()):
-        return guess  # it has the best of every term, and breaks nothing
-    n = len(guess)
-    affinity = np.zeros((n, n), np.float32)
-    if smoothed:
-        affinity = settings.border * scored.affinities[0] + settings.appearance * scored.affinities[1]
-    held = scored.relations if rules else np.zeros((len(table), n, n), bool)
-    unary = area_unary(log_probs, scored.geometry.area)
-    solution = crf.solve(unary, affinity, scored.geometry.adjacency, held, table, groups=scored.groups)
-    if not solution.feasible:  # one class everywhere breaks no rule
-        return np.full(n, unary.sum(0).argmax(), np.int32)
-    return np.asarray(solution.labels, np.int32)
+def _solve(solver: Solver, problem: LabellingProblem, seed: int) -> Int[np.ndarray, " n"]:
+    answer = crf.solve(*problem, settings=solver, seed=seed) if isinstance(solver, crf.Settings) else solver(problem)
+    labels, (regions, classes) = np.asarray(getattr(answer, "labels", answer)), problem.unary.shape
+    if labels.shape != (regions,) or not np.isin(labels, np.arange(classes)).all():
+        raise InputError(f"The solver must return a class from 0 to {classes - 1} for each of {regions} regions.")
+    return labels.astype(np.int32)
 
 
 def explain(
-    scored: Scored, labels: Int[np.ndarray, " n"], classes: Classes, rules: Sequence[Rule]
+    scored: ScoredRegions, labels: Int[np.ndarray, " n"], classes: Classes, rules: Sequence[Rule]
 ) -> tuple[Change, ...]:
-    """A change is put down to the first rule that would break if that region alone went back."""
+    """Returns the regions that left their likeliest class, each with the first rule that its going back would break."""
     guess = scored.scores.argmax(1)
     changed = np.flatnonzero(guess != labels)
     if not len(changed):
         return ()
     causes = np.full(len(changed), len(rules))
     if rules:
-        one_hot = np.eye(len(classes), dtype=np.float32)[labels]
+        one_hot, relations = np.eye(len(classes), dtype=np.float32)[labels], scored.relations_for(rules)
         # [r, i, k]: changed region i is r of some region of class k, or some region of class k is r of it
-        as_subject = scored.relations[:, changed] @ one_hot > 0
-        as_object = scored.relations[:, :, changed].swapaxes(1, 2) @ one_hot > 0
+        as_subject = relations[:, changed] @ one_hot > 0
+        as_object = relations[:, :, changed].swapaxes(1, 2) @ one_hot > 0
+        own = own_relations(rules)
         for index, rule in reversed(list(enumerate(rules))):
-            r, a, b = locate(rule, classes.names)
+            r, a, b = locate(rule, classes.names, own)
             causes[(guess[changed] == a) & as_subject[r, :, b] | (guess[changed] == b) & as_object[r, :, a]] = index
     names, reasons = classes.names, (*rules, None)
     return tuple(

@@ -10,10 +10,10 @@ import numpy as np
 from sceneparse_jax import crf
 from sceneparse_jax.bench.search_exact import toulbar2
 from sceneparse_jax.crf.inputs import checked
+from sceneparse_jax.decide import LabellingProblem, as_solver
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.searches import Case, Found
 from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
-from sceneparse_jax.models.crf_model import Field, search_settings
 
 SEARCH, OURS = "Beam search", "The default search of sceneparse"
 BASELINES = {
@@ -23,14 +23,15 @@ BASELINES = {
     "B4: logistic moves": "logistic",
 }
 SHOWN = 4  # images on a sheet
+_WIDTH_BUDGET = ("sweep_images", "widths", "starts")
 
 
 def beam(trial: Trial, budget: Budget) -> Outcome:
     cases, found = trial.searches.cases(budget.beam_images), _search(trial, budget.beam_images)
     rows = {SEARCH: _row(trial, found) | {"potentials_seconds": float(np.median([case.seconds for case in cases]))}}
     for name, labels in {
-        "Unaries alone": [case.field.unary.argmax(axis=1) for case in cases],
-        "Logistic regression alone": [case.field.likelihood.argmax(axis=1) for case in cases],
+        "Unaries alone": [case.problem.unary.argmax(axis=1) for case in cases],
+        "Logistic regression alone": [case.problem.start for case in cases],
     }.items():
         rows[name] = _row(trial, [{"labels": each} for each in labels])
     counts = [case.counts for case in cases]
@@ -40,7 +41,7 @@ def beam(trial: Trial, budget: Budget) -> Outcome:
         ("Examples", _sheet(trial, "beam_examples", range(len(cases)), {"search": found})),
         ("The worst failures", _sheet(trial, "beam_failures", np.argsort(errors)[::-1].tolist(), {"search": found})),
     ]
-    table = trial.searches.model.never_seen
+    table = cases[0].problem.forbidden
     triples = table.size - len(table) * table.shape[1]
     return Outcome(rows, pictures=sheets, note=f"{table.sum():,} of {triples:,} triples were never seen.")
 
@@ -64,9 +65,9 @@ def exact(trial: Trial, budget: Budget) -> Outcome:
     if not importlib.util.find_spec("pytoulbar2"):
         return Outcome({}, note="Not run: pytoulbar2 is not installed.")
 
-    def find(field: Field) -> Found:
-        start, best = time.process_time(), toulbar2(*field[:5], seconds=budget.exact_seconds)
-        plainest = np.full(len(field.unary), field.unary.sum(axis=0).argmax())  # stands in if the time ran out
+    def find(problem: LabellingProblem) -> Found:
+        start, best = time.process_time(), toulbar2(*problem[:5], seconds=budget.exact_seconds)
+        plainest = np.full(len(problem.unary), problem.unary.sum(axis=0).argmax())  # stands in if the time ran out
         labels = plainest if best.labels is None else best.labels
         return {"labels": labels, "seconds": np.array(time.process_time() - start), "proven": np.array(best.proven)}
 
@@ -106,14 +107,14 @@ def _against_width(trial: Trial, budget: Budget, lines: Mapping[str, Mapping]) -
 
 
 def _search(trial: Trial, limit: int, adjacent_only: bool = False, **changes: object) -> list[Found]:
-    settings: crf.Settings = dataclasses.replace(search_settings(trial.searches.config), **changes)  # type: ignore[arg-type]
+    settings: crf.Settings = dataclasses.replace(as_solver(None, trial.searches.model.config), **changes)  # type: ignore
     return trial.searches.search(settings, limit, adjacent_only)
 
 
 def _row(trial: Trial, found: Sequence[Found]) -> Row:
     """Whatever a solver optimised, its labels are scored and checked on the whole problem."""
     cases, labels = trial.searches.cases(len(found)), [each["labels"] for each in found]
-    problems = (checked(*case.field[:5]) for case in cases)
+    problems = (checked(*case.problem) for case in cases)
     score, allowed = np.mean([(p.score(x), p.allows(x)) for p, x in zip(problems, labels, strict=True)], axis=0)
     row = trial.accuracy([case.counts for case in cases], labels)
     row |= {"images": len(found), "score": float(score), "breaking": float(1 - allowed)}
@@ -135,44 +136,10 @@ def _sheet(trial: Trial, name: str, order: Sequence[int], columns: Mapping[str, 
     return trial.picture(name, tiles, 1 + len(columns))
 
 
-def _search_seconds(width: int, starts: int, images: int) -> float:
-    return 8 + images * starts * (0.001 + 0.00004 * width**2)  # the first term is for compiling
-
-
 EXPERIMENTS = {
-    "beam": Experiment(
-        "Beam search: accuracy and time (Tables 1 and 2)",
-        beam,
-        ("beam_images",),
-        lambda b, n: _search_seconds(10, 50, n.tested(b.beam_images)) + 0.1 * n.tested(b.beam_images),
-        ("potentials",),
-    ),
-    "baselines": Experiment(
-        "Beam search: baselines",
-        baselines,
-        ("baseline_images",),
-        lambda b, n: 6 * _search_seconds(10, 50, n.tested(b.baseline_images)),
-        ("potentials",),
-    ),
-    "exact": Experiment(
-        "Beam search: distance from the optimum",
-        exact,
-        ("exact_images", "exact_seconds"),
-        lambda b, n: (3 + min(b.exact_seconds or 30, 30)) * n.tested(b.exact_images),
-        ("potentials",),
-    ),
-    "beam_width": Experiment(
-        "Beam search, B2 and B4 against beam width (Figure 4)",
-        beam_width,
-        ("sweep_images", "widths", "starts"),
-        lambda b, n: 3 * sum(_search_seconds(w, min(b.starts), n.tested(b.sweep_images)) for w in b.widths),
-        ("potentials",),
-    ),
-    "beam_starts": Experiment(
-        "Beam width and number of starts (Figure 5)",
-        beam_starts,
-        ("sweep_images", "widths", "starts"),
-        lambda b, n: sum(_search_seconds(w, s, n.tested(b.sweep_images)) for w in b.widths for s in b.starts),
-        ("potentials",),
-    ),
+    "beam": Experiment("Beam search: accuracy and time (Tables 1 and 2)", beam, ("beam_images",)),
+    "baselines": Experiment("Beam search: baselines", baselines, ("baseline_images",)),
+    "exact": Experiment("Beam search: distance from the optimum", exact, ("exact_images", "exact_seconds")),
+    "beam_width": Experiment("Beam search, B2 and B4 against beam width (Figure 4)", beam_width, _WIDTH_BUDGET),
+    "beam_starts": Experiment("Beam width and number of starts (Figure 5)", beam_starts, _WIDTH_BUDGET),
 }

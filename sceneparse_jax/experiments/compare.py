@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,33 +11,31 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sceneparse_jax.bench import densecrf
-from sceneparse_jax.config import override
-from sceneparse_jax.config.schema import flatten
+from sceneparse_jax.config import settings_read, variant
+from sceneparse_jax.config.values import trainer_seed
 from sceneparse_jax.data import Dataset, Example, Image
-from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.compare_report import RESULT
 from sceneparse_jax.experiments.peer import Peer, fit_peer
 from sceneparse_jax.metrics import Metrics, confusion_matrix
-from sceneparse_jax.models.model import Model
-from sceneparse_jax.models.preparation import Plan, Prepared, plan, prepare
-from sceneparse_jax.models.region_graph import make_scene
+from sceneparse_jax.models import Model
+from sceneparse_jax.models.plan import Plan, claim, make_plan, scoring_identity
+from sceneparse_jax.models.region_graph import RegionGraph
 from sceneparse_jax.pipeline.evaluate import tree_coverage
-from sceneparse_jax.pipeline.fit import complete
-from sceneparse_jax.pipeline.parse import parse_scene
+from sceneparse_jax.pipeline.fit import fit
+from sceneparse_jax.pipeline.parse import parse_segmented
 from sceneparse_jax.results import Parse
-from sceneparse_jax.rules import broken
+from sceneparse_jax.rules import Rule, broken, learn_rules, observe
 from sceneparse_jax.runtime import files
 from sceneparse_jax.runtime.parallel import thread_map
-from sceneparse_jax.runtime.run import Run, claim, locked
-from sceneparse_jax.scorers.cells import cell_scores
+from sceneparse_jax.runtime.run import locked
 
 SWARM_SEEDS = 3
 
 
 def thinned(data: Dataset, count: int, seed: int) -> Dataset:
-    """The test images, and `count` of the others at random."""
+    """Returns the test images, and `count` of the others at random."""
     test = [example for example in data.examples if example.split == "test"]
     pool = [dataclasses.replace(example, split="train") for example in data.examples if example.split != "test"]
     return data.with_examples(
@@ -50,31 +49,32 @@ def compare(data: Dataset, config: ConfigDict, workdir: Path, ablate: bool) -> N
     if not test:
         raise InputError("The data has no test images. Give --fold or --splits.")
     with locked(workdir):
-        planned = plan(data, config)
-        claim(workdir, {"data": planned.fingerprint, "ablate": ablate, **dict(flatten(config))})
+        plan = make_plan(data, config)
+        claim(workdir, plan, ablate=ablate, **scoring_identity(test))
         if not (workdir / RESULT).exists():
-            files.write_json(workdir / RESULT, _measure(planned, test, config, workdir, ablate))
+            files.write_json(workdir / RESULT, _measure(data, plan, test, workdir, ablate))
+            shutil.rmtree(workdir / "prepared", ignore_errors=True)
 
 
-def _measure(planned: Plan, test: list[Example], config: ConfigDict, workdir: Path, ablate: bool) -> dict[str, Any]:
-    prepared = prepare(planned, config, Run(workdir))
-    model = complete(prepared, config, (), Run(workdir))
-    variants = {"full": model} | (dict(_ablations(prepared, model, workdir)) if ablate else {})
-    peer = fit_peer(planned, config) if planned.encoder.kind == "dinov2" and densecrf.installed() else None
-    watched = [rule for rule, _ in prepared.candidates]
+def _measure(data: Dataset, plan: Plan, test: list[Example], workdir: Path, ablate: bool) -> dict[str, Any]:
+    model = fit(data, plan.config, workdir=workdir / "model", shared=workdir)
+    observed = sum(thread_map(lambda example: observe(example.read()[1], len(plan.classes)), plan.train, "rules"))
+    candidates = [rule for rule, _ in learn_rules(np.asarray(observed), len(plan.train), plan.classes.names)]
+    variants = {"full": model} | (dict(_ablations(data, model, plan.config, candidates, workdir)) if ablate else {})
+    peer = fit_peer(plan) if "features.backbone" in settings_read(plan.config) and densecrf.installed() else None
 
     def score(example: Example) -> tuple[bool, dict[str, dict[str, Any]]]:
         image, truth = example.read()
         figures: dict[str, dict[str, Any]] = {}
-        for name, labels, parse in _contenders(image, model, variants, peer):
-            figures[name] = {"confusion": confusion_matrix(truth, labels, len(planned.classes))}
+        for name, labels, parse in _contenders(image, variants, peer):
+            figures[name] = {"confusion": confusion_matrix(truth, labels, len(plan.classes))}
             if name in ("full", "full, before the search", "peer"):
-                found = broken(labels, list(dict.fromkeys([*model.rules, *watched])), planned.classes.names)
+                found = broken(labels, list(dict.fromkeys([*model.rules, *candidates])), plan.classes.names)
                 figures[name]["images_breaking_rules"] = np.int64(any(rule in model.rules for rule in found))
                 figures[name]["images_breaking_candidate_rules"] = np.int64(bool(found))
-            if parse and (truth >= 0).any():
+            if parse and parse.tree is not None and (truth >= 0).any():
                 figures[name] |= {"coverage": tree_coverage(parse, truth), "trees": 1}
-        return pixel_digest(image) in model.trained_on, figures
+        return example.digest().image in model.trained_on, figures
 
     totals: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     repeats = 0
@@ -84,44 +84,58 @@ def _measure(planned: Plan, test: list[Example], config: ConfigDict, workdir: Pa
             for key, value in (values | {"novel": values["confusion"] * (not repeated)}).items():
                 totals[name][key] += value
     return {
-        "training_images": len(planned.train) + len(planned.validation),
+        "training_images": len(plan.train) + len(plan.validation),
         "test_images": len(test),
         "repeated_test_images": repeats,
         "rules": len(model.rules),
-        "candidate_rules": len(watched),
+        "candidate_rules": len(candidates),
         "smoothing": model.smoothing._asdict(),
         "validation": model.figures,
         "contenders": {name: _summary(total) for name, total in totals.items()},
     }
 
 
-def _ablations(prepared: Prepared, model: Model, workdir: Path) -> Iterator[tuple[str, Model]]:
-    config = model.config
-    yield "no smoothing", dataclasses.replace(model, smoothing=Smoothing())
-    yield "no learned rules", dataclasses.replace(model, rules=())
-    yield "all candidate rules", dataclasses.replace(model, rules=tuple(rule for rule, _ in prepared.candidates))
-    flipped = override(config, {"search.subtrees": not config.search.subtrees})
-    yield f"search.subtrees={flipped.search.subtrees}", dataclasses.replace(model, config=flipped)
+def _ablations(
+    data: Dataset, model: Model, config: ConfigDict, candidates: list[Rule], workdir: Path
+) -> Iterator[tuple[str, Model]]:
+    """Yields the model with each part that it has taken away or added."""
+    read = settings_read(config)
 
-    alone = override(config, {"search.tune": False})
-    flipped = override(alone, {"rnn.context": not config.rnn.context})
-    yield f"rnn.context={flipped.rnn.context}, no search", complete(prepared, flipped, (), Run())
-    for seed in range(config.seed, config.seed + SWARM_SEEDS):
-        folder = workdir if seed == config.seed else workdir / f"seed-{seed}"  # both share one descent
-        for name, changes in (("with", {}), ("without", {"pso.iterations": 0})):
-            variant = override(alone, {"seed": seed, **changes})
-            yield f"seed {seed} {name} the swarm, no search", complete(prepared, variant, (), Run(folder))
+    def reconfigured(changes: dict[str, Any]) -> Model:
+        return dataclasses.replace(model, config=variant(config, changes))
+
+    def retrained(changes: dict[str, Any]) -> Model:
+        return fit(data, variant(config, {"search.tune": False, **changes}), shared=workdir)
+
+    if read.get("search.tune"):
+        yield "no smoothing", dataclasses.replace(model, smoothing=Smoothing())
+        yield "no learned rules", dataclasses.replace(model, rules=())
+    yield "all candidate rules", dataclasses.replace(model, rules=tuple(candidates))
+    for name in ("beam.color", "beam.location", "beam.pairwise"):
+        if name in read:
+            yield f"{name}=0", reconfigured({name: 0})
+    if "search.subtrees" in read:
+        yield (
+            f"search.subtrees={not read['search.subtrees']}",
+            reconfigured({"search.subtrees": not read["search.subtrees"]}),
+        )
+    if "rnn.context" in read:
+        yield f"rnn.context={not read['rnn.context']}, no search", retrained({"rnn.context": not read["rnn.context"]})
+    for seed in range(trainer_seed(config), trainer_seed(config) + SWARM_SEEDS) if read.get("pso.iterations") else ():
+        yield f"seed {seed} with the swarm, no search", retrained({"trainer_seed": seed})
+        yield f"seed {seed} without the swarm, no search", retrained({"trainer_seed": seed, "pso.iterations": 0})
 
 
 def _contenders(
-    image: Image, model: Model, variants: dict[str, Model], peer: Peer | None
+    image: Image, variants: dict[str, Model], peer: Peer | None
 ) -> Iterator[tuple[str, np.ndarray, Parse | None]]:
-    cells = cell_scores(model.scorer, model.encoder, image, model.config.image.tile)
-    scene = make_scene(image, cells, model.config)
-    parses = {name: parse_scene(variant, image, scene, variant.rules) for name, variant in variants.items()}
+    segmented = variants["full"].segment(image)
+    parses = {name: parse_segmented(model, image, segmented) for name, model in variants.items()}
     regions = parses["full"].regions
-    yield "cell scores, enlarged", densecrf.enlarge(cells, image.shape).argmax(0), None
-    yield "sharpened and cut", np.asarray(scene.graph.prior).argmax(1)[regions], None
+    if isinstance(segmented, RegionGraph):
+        yield "cell scores, enlarged", densecrf.enlarge(segmented.cell_scores, image.shape).argmax(0), None
+        if segmented.graph.prior.any():
+            yield "sharpened and cut", np.asarray(segmented.graph.prior).argmax(1)[regions], None
     yield "full, before the search", parses["full"].scores.argmax(1)[regions], None
     for name, parse in parses.items():
         yield name, parse.region_labels[regions], parse

@@ -9,10 +9,9 @@ import numpy as np
 
 from sceneparse_jax.report.page import Plots, Section, Table, write_page
 from sceneparse_jax.report.plots import line_plot
+from sceneparse_jax.report.tables import Row, results_table
 
 RESULT = "comparison.json"
-SHARES = ("pixel_accuracy", "pixel_accuracy_without_repeats", "mean_iou", "class_accuracy", "tree_coverage")
-COUNTS = ("images_breaking_rules", "images_breaking_candidate_rules")
 
 
 def write_comparison(out: Path) -> list[Table]:
@@ -28,9 +27,11 @@ def write_comparison(out: Path) -> list[Table]:
         for run in runs:
             for name, figures in run["contenders"].items():
                 contenders[name].append(figures)
-        columns = ["Contender", "Runs", *(key.replace("_", " ").capitalize() for key in SHARES + COUNTS)]
-        rows = [_row(name, figures) for name, figures in contenders.items()]
-        tables.append(Table(f"{recipe}, {images} training images", columns, rows, "In %: mean ± deviation over runs."))
+        rows = [Row([name, str(len(figures))], figures) for name, figures in contenders.items()]
+        note = "Each figure is the mean over the runs, ± their deviation."
+        tables.append(
+            results_table(f"{recipe}, {images} training images", ["Contender", "Runs"], rows, note, decimals=2)
+        )
         for name, label in (("full", recipe), ("peer", "peer")):
             if name in contenders:
                 curves[label].append((images, 100 * np.mean([run["pixel_accuracy"] for run in contenders[name]])))
@@ -39,13 +40,3 @@ def write_comparison(out: Path) -> list[Table]:
     sections: list[Section] = [Plots("Accuracy against the number of images", {"Pixel accuracy": plot}), *tables]
     write_page(out / "comparison.html", "Comparison", "Scored on test images", sections)
     return tables
-
-
-def _row(name: str, runs: list[dict[str, float]]) -> list[str]:
-    def share(key: str) -> str:
-        values = [100 * run[key] for run in runs]
-        return f"{np.mean(values):.2f}" + (f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else "")
-
-    shares = [share(key) if key in runs[0] else "" for key in SHARES]
-    counts = [str(sum(run[key] for run in runs)) if key in runs[0] else "" for key in COUNTS]
-    return [name, str(len(runs)), *shares, *counts]

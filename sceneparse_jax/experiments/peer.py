@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 from scipy import ndimage
 
 from sceneparse_jax.bench import densecrf
 from sceneparse_jax.data import Image
 from sceneparse_jax.features import dinov2
-from sceneparse_jax.features.descriptors import describe
-from sceneparse_jax.models.preparation import Plan
+from sceneparse_jax.models.plan import Plan
 from sceneparse_jax.scorers import head
 from sceneparse_jax.scorers.cells import draw_samples, fit_scorer
 
@@ -33,11 +31,13 @@ class Peer(NamedTuple):
         return densecrf.dense_crf(image, self.scores(image), self.weights)
 
 
-def fit_peer(plan: Plan, config: ConfigDict) -> Peer:
+def fit_peer(plan: Plan) -> Peer:
     """Chooses the CRF's weights on validation images, then fits the network again with those images too."""
+    config, descriptor = plan.config, plan.descriptor
+    assert descriptor is not None
 
     def features(image: Image) -> np.ndarray:
-        tokens = np.split(describe(plan.encoder, image), len(dinov2.DEPTHS), axis=-1)[-1].astype(np.float32)
+        tokens = np.split(descriptor.describe(image), len(dinov2.DEPTHS), axis=-1)[-1].astype(np.float32)
         return np.concatenate([tokens, ndimage.uniform_filter(tokens, (5, 5, 1), mode="nearest")], axis=-1)
 
     samples = draw_samples(plan.train + plan.validation, len(plan.classes), features, config)

@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from tqdm.auto import tqdm
 
 from sceneparse_jax.config import get_config
 from sceneparse_jax.data import FOLDS, Dataset, with_fold
@@ -14,26 +16,33 @@ from sceneparse_jax.experiments import beam_paper, swarm_paper
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.published import published
 from sceneparse_jax.experiments.tables import write_report
-from sceneparse_jax.experiments.trial import Sizes, Trial
+from sceneparse_jax.experiments.trial import Trial
+from sceneparse_jax.models.plan import scoring_identity
 from sceneparse_jax.runtime import files
 from sceneparse_jax.runtime.run import claim, locked
 
 EXPERIMENTS = swarm_paper.EXPERIMENTS | beam_paper.EXPERIMENTS
 RESULTS, REPORT = "results.json", "report.html"
 SMOKE_IMAGES = {"train": 16, "val": 4, "test": 4}
-
-_SHARED_SECONDS: dict[str, Callable[[Sizes], float]] = {  # for images of about 320 × 240
-    "features": lambda n: 15 + 0.3 * (n.train + n.test),
-    "potentials": lambda n: 10 + 0.25 * n.train,
+_SMOKE_BUDGET: dict[str, Any] = {
+    "particles": 6,
+    "iterations": 6,
+    "lbfgs_steps": 8,
+    "wide_hidden": 200,
+    "curve_particles": 6,
+    "curve_iterations": 4,
+    "exact_images": 1,
+    "exact_seconds": 2,
+    "sweep_images": 2,
+    "widths": (1, 2),
+    "starts": (1, 3),
 }
 
 
 def preset(smoke: bool) -> Budget:
     """The budgets of the `paper_*` configs, and as many images for each comparison as a laptop can afford."""
     pso, gradient = get_config("paper_pso").pso, get_config("paper_lbfgs").gradient
-    if smoke:
-        return Budget(6, 6, pso.images_per_step, 8, 200, 6, 4, 0, 0, 1, 2, 2, (1, 2), (1, 3))
-    return Budget(
+    full = Budget(
         particles=pso.particles,
         iterations=pso.iterations,
         images_per_step=pso.images_per_step,
@@ -49,6 +58,7 @@ def preset(smoke: bool) -> Budget:
         widths=(1, 5, 10, 20),
         starts=(1, 10, 50),
     )
+    return dataclasses.replace(full, **_SMOKE_BUDGET) if smoke else full
 
 
 def choose_splits(data: Dataset, folds: Sequence[int] | None, smoke: bool) -> dict[str, Dataset]:
@@ -71,7 +81,6 @@ def reproduce(
     only: Sequence[str] = (),
     seeds: int = 1,
     smoke: bool = False,
-    say: Callable[[str], None] = print,
 ) -> dict[str, Any]:
     """Adds to `out` whichever of the experiments it lacks, for each split and seed. Returns all that it then holds."""
     if strange := [name for name in only if name not in EXPERIMENTS]:
@@ -85,18 +94,19 @@ def reproduce(
         results = _open(out, trials[0])
         held = [results["trials"].get(trial.folder.name, {}).get("experiments", {}) for trial in trials]
         pending = [_pending(only or list(EXPERIMENTS), done, budget, out) for done in held]
-        seconds = sum(map(_forecast, trials, pending, held, [budget] * len(trials)))
-        say(f"{sum(map(len, pending))} to run: about {seconds / 60:.0f} minutes of one core, for 320 x 240 images.")
-
-        while trials:  # each is dropped once done, with all that it holds in memory
-            trial, names, done = trials.pop(0), pending.pop(0), held.pop(0)
-            tested = [example.name for example in trial.data.examples if example.split == "test"]
-            claim(trial.folder, {"data": trial.plan.fingerprint, "test images": tested})
-            results["trials"][trial.folder.name] = {"images": _sizes(trial)._asdict(), "experiments": done}
-            for name in names:
-                done[name] = _run(name, trial, budget)
-                files.write_json(out / RESULTS, results)
-                say(f"{trial.folder.name} {name}: {done[name]['cpu_seconds']:.0f} s of CPU")
+        for trial in trials:
+            tested = {"test images": [example.name for example in trial.test], **scoring_identity(trial.test)}
+            claim(trial.folder, {"data": trial.plan.data_digest, **tested})
+        with tqdm(total=sum(map(len, pending)), desc="experiments", disable=None) as bar:
+            while trials:  # each is dropped once done, with all that it holds in memory
+                trial, names, done = trials.pop(0), pending.pop(0), held.pop(0)
+                sizes = {"train": len(trial.data) - len(trial.test), "test": len(trial.test)}
+                results["trials"][trial.folder.name] = {"images": sizes, "experiments": done}
+                for name in names:
+                    bar.set_postfix_str(f"{trial.folder.name} {name}")
+                    done[name] = _run(name, trial, budget)
+                    files.write_json(out / RESULTS, results)
+                    bar.update()
         results = json.loads((out / RESULTS).read_text(encoding="utf-8-sig"))
         write_report(out / REPORT, results)
     return results
@@ -137,23 +147,10 @@ def _pending(names: Sequence[str], done: Mapping[str, Any], budget: Budget, out:
     return [name for name in dict.fromkeys(names) if name not in finished]
 
 
-def _forecast(trial: Trial, names: Sequence[str], done: Mapping[str, Any], budget: Budget) -> float:
-    def with_needs(names: Sequence[str]) -> set[str]:
-        return {each for name in names for each in (name, *EXPERIMENTS[name].needs)}
-
-    sizes, work = _sizes(trial), (with_needs(names) - with_needs(list(done))) | set(names)
-    return sum(EXPERIMENTS[w].seconds(budget, sizes) if w in EXPERIMENTS else _SHARED_SECONDS[w](sizes) for w in work)
-
-
 def _run(name: str, trial: Trial, budget: Budget) -> dict[str, Any]:
     start, outcome = time.process_time(), EXPERIMENTS[name].run(trial, budget)
     entry = outcome._asdict() | {"curves": [curves._asdict() for curves in outcome.curves]}
     return {"budget": _spent(name, budget), "cpu_seconds": time.process_time() - start, **entry}
-
-
-def _sizes(trial: Trial) -> Sizes:
-    test = sum(example.split == "test" for example in trial.data.examples)
-    return Sizes(len(trial.data) - test, test)
 
 
 def _thinned(data: Dataset) -> Dataset:

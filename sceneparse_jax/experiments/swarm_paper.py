@@ -1,6 +1,5 @@
 """The experiments of Cai and Chen (2013)."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,16 +10,16 @@ from scipy import sparse
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Example
 from sceneparse_jax.experiments.budget import Budget
-from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trial
+from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trained, Trial
 from sceneparse_jax.features.gist import gist
-from sceneparse_jax.models.model import Model
-from sceneparse_jax.models.objectives import closed_form
+from sceneparse_jax.models.objectives import solve_label_layer
 from sceneparse_jax.models.scene_classifier import fit_scene_classifier
 from sceneparse_jax.optim import swarm as particles
 from sceneparse_jax.pipeline.evaluate import evaluate
 from sceneparse_jax.pipeline.fit import fit
 from sceneparse_jax.pipeline.parse import parse
 from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import History
 from sceneparse_jax.scorers.unaries import logistic_regression
 
 SWARM, LBFGS, LOGISTIC = "Swarm", "L-BFGS", "Logistic regression"
@@ -28,31 +27,32 @@ GRADIENT_FREE = "The config gradient_free"
 POWERS, SPEEDS = (1.0, 2.0, 2.5, 3.0), (0.02, 0.08, 0.25, 1.0, 4.0)
 SHOWN = 6  # images on a sheet
 _SWARM_BUDGET = ("particles", "iterations", "images_per_step")
-
-Trained = tuple[Model, Mapping[str, Any]]
+_CURVE_BUDGET = ("curve_particles", "curve_iterations")
 
 
 def swarm(trial: Trial, budget: Budget) -> Outcome:
-    model, record = _swarm_network(trial, budget)
+    model, history, seconds = _swarm_network(trial, budget)
     tiles = []
-    for example in trial.networks.test.examples[:SHOWN]:
+    for example in trial.test[:SHOWN]:
         image, truth = example.read()
         result = parse(model, image)
         tiles += [(f"{example.name}: truth", image, truth), ("swarm", image, result.region_labels[result.regions])]
     return Outcome(
-        {SWARM: _row(trial, model, record)},
-        [Curves("best fitness on the batch", "iteration", {SWARM: _curve(record, "best_fitness")})],
+        {SWARM: _row(trial, model.network, seconds)},
+        [Curves("best fitness on the batch", "iteration", {SWARM: _curve(history, "best_fitness")})],
         [("Examples", trial.picture("swarm_examples", tiles, 4))],
     )
 
 
 def lbfgs(trial: Trial, budget: Budget) -> Outcome:
-    model, record = _lbfgs_network(trial, budget)
-    return Outcome({LBFGS: _row(trial, model, record)}, [Curves("fitness", "step", {LBFGS: _curve(record, "loss")})])
+    model, history, seconds = _lbfgs_network(trial, budget)
+    return Outcome(
+        {LBFGS: _row(trial, model.network, seconds)}, [Curves("fitness", "step", {LBFGS: _curve(history, "loss")})]
+    )
 
 
 def logistic(trial: Trial, budget: Budget) -> Outcome:
-    train, test = rnn.stack(trial.networks.prepared.train), trial.networks.test_graphs
+    train, test = rnn.stack(trial.prepared.train), trial.test_graphs
     known = np.asarray(train.counts).any(axis=-1)
     labels, classes = np.asarray(train.counts)[known].argmax(axis=1), len(trial.data.classes)
     weights, bias = logistic_regression(np.asarray(train.features)[known], labels, classes)
@@ -68,16 +68,18 @@ def logistic(trial: Trial, budget: Budget) -> Outcome:
 
 
 def gradient_free(trial: Trial, budget: Budget) -> Outcome:
-    flown, _ = _swarm_network(trial, budget)
-    solved = jax.jit(closed_form)(flown.network, rnn.stack(trial.networks.prepared.train))
-    rows = {"Swarm, then a closed-form label layer": _row(trial, dataclasses.replace(flown, network=solved), {})}
-    for hidden in dict.fromkeys((flown.config.rnn.hidden, budget.wide_hidden)):
+    by_swarm = _swarm_network(trial, budget).model
+    solved = solve_label_layer(by_swarm.network, rnn.stack(trial.prepared.train))
+    rows = {"Swarm, then a closed-form label layer": _row(trial, solved)}
+    for hidden in dict.fromkeys((by_swarm.config.rnn.hidden, budget.wide_hidden)):
         config = trial.config("paper_pso", {"pso.iterations": 0, "rnn.closed_form": True, "rnn.hidden": hidden})
-        trained = trial.networks.model(f"closed_form-{hidden}", config)
-        rows[f"{hidden} random units and a closed-form label layer"] = _row(trial, *trained)
+        trained = trial.train(f"closed_form-{hidden}", config)
+        rows[f"{hidden} random units and a closed-form label layer"] = _row(
+            trial, trained.model.network, trained.cpu_seconds
+        )
     model = fit(trial.data, trial.config("gradient_free"), workdir=trial.folder / "gradient_free")
     rows[GRADIENT_FREE] = evaluate(model, trial.data).summary()
-    if held_out := model.figures.get("search", {}).get("after"):
+    if held_out := model.figures.get("stages", {}).get("search"):
         rows[GRADIENT_FREE]["validation_accuracy"] = held_out["pixel_accuracy"]
     return Outcome(rows)
 
@@ -87,7 +89,9 @@ def inertia(trial: Trial, budget: Budget) -> Outcome:
     steps, pso = np.linspace(0, budget.curve_iterations, 41), trial.config("paper_pso").pso
     lines = {}
     for name, power in zip(outcome.rows, POWERS, strict=True):
-        settings = particles.Settings(budget.curve_iterations, 0, 0, pso.inertia_start, pso.inertia_end, power)
+        settings = particles.Settings(
+            budget.curve_iterations, inertia_start=pso.inertia_start, inertia_end=pso.inertia_end, inertia_power=power
+        )
         lines[name] = list(zip(steps.tolist(), particles.inertia(steps, settings).tolist(), strict=True))
     return outcome._replace(curves=[Curves("inertia", "iteration", lines), *outcome.curves])
 
@@ -97,18 +101,18 @@ def speed(trial: Trial, budget: Budget) -> Outcome:
 
 
 def scenes(trial: Trial, budget: Budget) -> Outcome:
-    networks, seen = trial.networks, trial.plan.train + trial.plan.validation
-    truth, known = [example.scene for example in networks.test.examples], [example.scene for example in seen]
+    seen = trial.plan.train + trial.plan.validation
+    truth, known = [example.scene for example in trial.test], [example.scene for example in seen]
     if not (any(truth) and any(known)):
         return Outcome({}, note="Not run: the data names no scenes. Add a scenes.csv.")
 
-    graphs = [*networks.prepared.train, *networks.prepared.validation, *networks.test_graphs]
+    graphs = [*trial.prepared.train, *trial.prepared.validation, *trial.test_graphs]
     vectors: dict[str, np.ndarray] = {}
-    for name, (model, _) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items():
+    for name, (model, *_) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items():
         nodes = (rnn.trim(rnn.predict(model.network, graph), int(graph.size)).vectors for graph in graphs)
         mean, top = zip(*((np.mean(each, axis=0), each[-1]) for each in nodes), strict=True)
         vectors |= {f"{name}, mean of all nodes": np.stack(mean), f"{name}, top node": np.stack(top)}
-    vectors["Gist"] = np.stack(list(thread_map(_gist, seen + networks.test.examples, "Gist")))
+    vectors["Gist"] = np.stack(list(thread_map(_gist, seen + trial.test, "Gist")))
 
     guesses = {"Always the commonest scene": [max(sorted(filter(None, known)), key=known.count)] * len(truth)}
     for name, each in vectors.items():
@@ -118,12 +122,12 @@ def scenes(trial: Trial, budget: Budget) -> Outcome:
 
 
 def trees(trial: Trial, budget: Budget) -> Outcome:
-    graphs = [graph for graph in trial.networks.test_graphs if graph.counts.any()]
+    graphs = [graph for graph in trial.test_graphs if graph.counts.any()]
     found = {
         name: [rnn.predict(model.network, graph).children for graph in graphs]
-        for name, (model, _) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items()
+        for name, (model, *_) in {SWARM: _swarm_network(trial, budget), LBFGS: _lbfgs_network(trial, budget)}.items()
     }
-    scale, noise = trial.networks.prepared.standard.scale, np.random.default_rng(trial.seed)
+    scale, noise = trial.prepared.standardiser.scale, np.random.default_rng(trial.seed)
     # A region's first three features are its mean colour in CIELAB.
     found["Merged by colour"] = [ward_children(graph, graph.features[:, :3] / scale[:3]) for graph in graphs]
     found["Random"] = [ward_children(graph, noise.normal(size=(len(graph.area), 32))) for graph in graphs]
@@ -148,12 +152,12 @@ def _gist(example: Example) -> np.ndarray:
 
 def _swarm_network(trial: Trial, budget: Budget) -> Trained:
     config = trial.config("paper_pso", {f"pso.{name}": getattr(budget, name) for name in _SWARM_BUDGET})
-    return trial.networks.model(f"paper_pso-{budget.particles}x{budget.iterations}x{budget.images_per_step}", config)
+    return trial.train(f"paper_pso-{budget.particles}x{budget.iterations}x{budget.images_per_step}", config)
 
 
 def _lbfgs_network(trial: Trial, budget: Budget) -> Trained:
     config = trial.config("paper_lbfgs", {"gradient.steps": budget.lbfgs_steps})
-    return trial.networks.model(f"paper_lbfgs-{budget.lbfgs_steps}", config)
+    return trial.train(f"paper_lbfgs-{budget.lbfgs_steps}", config)
 
 
 def _short_swarms(trial: Trial, budget: Budget, setting: str, values: Mapping[str, float]) -> Outcome:
@@ -164,85 +168,33 @@ def _short_swarms(trial: Trial, budget: Budget, setting: str, values: Mapping[st
         config = trial.config("paper_pso", short | {f"pso.{setting}": value})
         pso = config.pso
         folder = f"short-{pso.particles}x{pso.iterations}-r{pso.inertia_power:g}-v{pso.max_speed:g}"
-        model, record = trial.networks.model(folder, config)
-        rows[name], lines[name] = _row(trial, model, record), _curve(record, "best_fitness")
+        model, history, seconds = trial.train(folder, config)
+        rows[name], lines[name] = _row(trial, model.network, seconds), _curve(history, "best_fitness")
     return Outcome(rows, [Curves("best fitness on the batch", "iteration", lines)])
 
 
-def _row(trial: Trial, model: Model, record: Mapping[str, Any]) -> Row:
+def _row(trial: Trial, network: rnn.Params, cpu_seconds: float | None = None) -> Row:
     def accuracy(graphs: Sequence[rnn.Graph]) -> Row:
-        labels = [np.argmax(np.asarray(rnn.predict(model.network, graph).leaf_logits), axis=1) for graph in graphs]
+        labels = [np.argmax(np.asarray(rnn.predict(network, graph).leaf_logits), axis=1) for graph in graphs]
         return trial.accuracy([np.asarray(graph.counts) for graph in graphs], labels)
 
-    row = accuracy(trial.networks.test_graphs)
-    if validation := trial.networks.prepared.validation:
+    row = accuracy(trial.test_graphs)
+    if validation := trial.prepared.validation:
         row["validation_accuracy"] = accuracy(validation)["pixel_accuracy"]
-    return row | ({"training_seconds": record["cpu_seconds"]} if record.get("cpu_seconds") else {})
+    return row | ({"training_seconds": cpu_seconds} if cpu_seconds else {})
 
 
-def _curve(record: Mapping[str, Any], figure: str) -> list[tuple[float, float]]:
-    return [(line["step"], line[figure]) for line in record["history"] if line.get(figure) is not None]
-
-
-def _swarm_seconds(particles: int, iterations: int, images: int) -> float:
-    return 10 + 0.0012 * particles * iterations * images
-
-
-def _short_seconds(budget: Budget) -> float:
-    return _swarm_seconds(budget.curve_particles, budget.curve_iterations, 8)
+def _curve(history: History, figure: str) -> list[tuple[float, float]]:
+    return [(line["step"], line[figure]) for line in history if line.get(figure) is not None]
 
 
 EXPERIMENTS = {
-    "swarm": Experiment(
-        "The network trained by the swarm (Table 1)",
-        swarm,
-        _SWARM_BUDGET,
-        lambda b, n: _swarm_seconds(b.particles, b.iterations, min(b.images_per_step or n.train, n.train)),
-        ("features",),
-    ),
-    "lbfgs": Experiment(
-        "The network trained by L-BFGS (Table 1)",
-        lbfgs,
-        ("lbfgs_steps",),
-        lambda b, n: 20 + 0.0025 * b.lbfgs_steps * n.train,
-        ("features",),
-    ),
-    "logistic": Experiment(
-        "Logistic regression on the same features (Table 1)", logistic, (), lambda b, n: 0.01 * n.train, ("features",)
-    ),
-    "gradient_free": Experiment(
-        "The network with no gradient",
-        gradient_free,
-        (*_SWARM_BUDGET, "wide_hidden"),
-        lambda b, n: 40 + 1e-4 * b.wide_hidden * n.train + 0.25 * (n.train + n.test),
-        ("features", "swarm"),
-    ),
-    "scenes": Experiment(
-        "Scene classification",
-        scenes,
-        (*_SWARM_BUDGET, "lbfgs_steps"),
-        lambda b, n: 0.03 * (n.train + n.test),
-        ("features", "swarm", "lbfgs"),
-    ),
-    "trees": Experiment(
-        "How well the trees cover the true regions",
-        trees,
-        (*_SWARM_BUDGET, "lbfgs_steps"),
-        lambda b, n: 0.03 * n.test,
-        ("features", "swarm", "lbfgs"),
-    ),
-    "inertia": Experiment(
-        "Inertia curves (Figure 4)",
-        inertia,
-        ("curve_particles", "curve_iterations"),
-        lambda b, n: len(POWERS) * _short_seconds(b),
-        ("features",),
-    ),
-    "speed": Experiment(
-        "The bound on the swarm's speed",
-        speed,
-        ("curve_particles", "curve_iterations"),
-        lambda b, n: len(SPEEDS) * _short_seconds(b),
-        ("features",),
-    ),
+    "swarm": Experiment("The network trained by the swarm (Table 1)", swarm, _SWARM_BUDGET),
+    "lbfgs": Experiment("The network trained by L-BFGS (Table 1)", lbfgs, ("lbfgs_steps",)),
+    "logistic": Experiment("Logistic regression on the same features (Table 1)", logistic),
+    "gradient_free": Experiment("The network with no gradient", gradient_free, (*_SWARM_BUDGET, "wide_hidden")),
+    "scenes": Experiment("Scene classification", scenes, (*_SWARM_BUDGET, "lbfgs_steps")),
+    "trees": Experiment("How well the trees cover the true regions", trees, (*_SWARM_BUDGET, "lbfgs_steps")),
+    "inertia": Experiment("Inertia curves (Figure 4)", inertia, _CURVE_BUDGET),
+    "speed": Experiment("The bound on the swarm's speed", speed, _CURVE_BUDGET),
 }

@@ -6,25 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sceneparse_jax.report.page import Cell, Plots, Section, Sheets, Table, write_page
+from sceneparse_jax.report.page import Plots, Section, Sheets, Table, write_page
 from sceneparse_jax.report.plots import line_plot
+from sceneparse_jax.report.tables import Row, results_table
 
 SMOKE = "SMOKE RUN: tiny budgets on a few images. It shows that the experiments run; its figures mean nothing."
-COLUMNS = {  # the heading, the factor and the decimals of each figure
-    "pixel_accuracy": ("Pixel accuracy %", 100, 1),
-    "class_accuracy": ("Class accuracy %", 100, 1),
-    "mean_iou": ("Mean IoU %", 100, 1),
-    "validation_accuracy": ("On validation %", 100, 1),
-    "scene_accuracy": ("Scene accuracy %", 100, 1),
-    "coverage": ("Coverage %", 100, 1),
-    "score": ("CRF score", 1, 2),
-    "breaking": ("Images breaking a constraint %", 100, 1),
-    "proven": ("Proven optimal %", 100, 0),
-    "seconds": ("CPU s per search", 1, 3),
-    "potentials_seconds": ("CPU s per image's potentials", 1, 3),
-    "training_seconds": ("CPU s of training", 1, 0),
-    "images": ("Images", 1, 0),
-}
 
 Results = Mapping[str, Any]
 
@@ -54,22 +40,13 @@ def tables(results: Results) -> Iterator[Table]:
 def table(results: Results, name: str) -> Table:
     """One experiment: each figure's mean over the trials, and the published one beside it where there is one."""
     entries, published = _entries(results, name), results["published"].get(name, {})
-    rows = _rows(entries)
-    columns = []
-    for key, (heading, factor, decimals) in COLUMNS.items():
-        if any(key in row for trials in rows.values() for row in trials):
-            cells = [_spread([r[key] * factor for r in trials if key in r], decimals) for trials in rows.values()]
-            columns.append((heading, cells))
-            if any(figures := [published.get(row, {}).get(key) for row in rows]):
-                columns.append(("Published", [Cell("" if x is None else f"{x * factor:g}", x) for x in figures]))
-
+    rows = [Row([label], trials, published.get(label, {})) for label, trials in _rows(entries).items()]
     budgets = collections.defaultdict(list)
     for trial, entry in entries.items():
         budgets[", ".join(f"{field} {value}" for field, value in entry["budget"].items())].append(trial)
     notes = [f"{', '.join(trials)}{f': {budget}' * bool(budget)}." for budget, trials in budgets.items()]
     notes += dict.fromkeys(entry["note"] for entry in entries.values())
-    body = list(zip(rows, *(cells for _, cells in columns), strict=True))
-    return Table(results["titles"][name], ["", *(heading for heading, _ in columns)], body, " ".join(notes).strip())
+    return results_table(results["titles"][name], [""], rows, " ".join(notes).strip())
 
 
 def _entries(results: Results, name: str) -> dict[str, Any]:
@@ -84,23 +61,13 @@ def _rows(entries: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
     return rows
 
 
-def _spread(values: Sequence[float], decimals: int) -> Cell:
-    if not values:
-        return Cell("")
-    deviation = f" ± {statistics.stdev(values):.{decimals}f}" if len(values) > 1 else ""
-    return Cell(f"{statistics.fmean(values):.{decimals}f}{deviation}", statistics.fmean(values))
-
-
 def _per_class(entries: Mapping[str, Any], classes: Sequence[str]) -> Table:
     """Of the first row, unless that is only one point of a comparison."""
     name, trials = next(iter(_rows(entries).items()), ("", []))
     shown = trials and "per_class" in trials[0] and all(entry["pictures"] for entry in entries.values())
-
-    def cell(label: str, key: str) -> Cell:
-        return _spread([100 * x for row in trials if (x := row["per_class"][label][key]) is not None], 1)
-
-    rows: list[list[Cell | str]] = [[label, cell(label, "accuracy"), cell(label, "iou")] for label in classes if shown]
-    return Table(f"{name}, by class", ["Class", "Accuracy %", "IoU %"], [row for row in rows if row[2] != Cell("")])
+    rows = [Row([label], [row["per_class"][label] for row in trials]) for label in classes if shown]
+    occurring = [row for row in rows if any(figures["iou"] is not None for figures in row.repeats)]
+    return results_table(f"{name}, by class", ["Class"], occurring)
 
 
 def _plots(entries: Mapping[str, Any]) -> Plots:

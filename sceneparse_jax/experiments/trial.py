@@ -2,25 +2,39 @@
 
 import dataclasses
 import functools
+import json
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 from ml_collections import ConfigDict
 
-from sceneparse_jax.config import get_config, override
-from sceneparse_jax.data import Dataset, Image, evaluation_split
+from sceneparse_jax import rnn
+from sceneparse_jax.config import get_config, variant
+from sceneparse_jax.data import Dataset, Example, Image, evaluation_split
 from sceneparse_jax.experiments.budget import Budget
-from sceneparse_jax.experiments.networks import Networks
 from sceneparse_jax.experiments.searches import Searches
-from sceneparse_jax.metrics import Metrics
-from sceneparse_jax.models.preparation import Plan, plan
+from sceneparse_jax.metrics import Metrics, region_confusion
+from sceneparse_jax.models import Model
+from sceneparse_jax.models.plan import Plan, make_plan
+from sceneparse_jax.models.preparation import Prepared
+from sceneparse_jax.models.region_graph import region_graph
+from sceneparse_jax.pipeline import store
+from sceneparse_jax.pipeline.fit import fit, prepare
 from sceneparse_jax.report import pictures
 from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import CHECKPOINTS, History, Run, read_history
 
 Row = dict[str, Any]  # numbers by name; "per_class" holds each class's own
+
+
+class Trained(NamedTuple):
+    model: Any
+    history: History
+    cpu_seconds: float | None  # after the shared features; None if the training was resumed
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,26 +47,58 @@ class Trial:
     folder: Path
 
     def config(self, name: str, changes: Mapping[str, Any] | None = None) -> ConfigDict:
-        return override(get_config(name + ":quick" * self.smoke), {"seed": self.seed, **(changes or {})})
+        return variant(get_config(name + ":quick" * self.smoke), {"seed": self.seed, **(changes or {})})
+
+    def train(self, name: str, config: ConfigDict) -> Trained:
+        """Returns what `sceneparse train` gives for this config, in a run folder of that name."""
+        folder, record = self.folder / name, self.folder / name / "training.json"
+        if fresh := not (store.holds_model(folder) or (folder / CHECKPOINTS).exists()):
+            prepare(self.data, config, shared=self.folder)
+        start = time.process_time()
+        model: Model = fit(self.data, config, workdir=folder, shared=self.folder)
+        if not record.exists():
+            files.write_json(record, {"cpu_seconds": time.process_time() - start if fresh else None})
+        return Trained(model, read_history(folder), json.loads(record.read_bytes())["cpu_seconds"])
 
     @functools.cached_property
     def plan(self) -> Plan:
-        return plan(self.data, self.config("paper_pso"))
+        return make_plan(self.data, self.config("paper_pso"))
+
+    @property
+    def test(self) -> tuple[Example, ...]:
+        return evaluation_split(self.data).examples
 
     @functools.cached_property
-    def networks(self) -> Networks:
-        return Networks(self.plan, evaluation_split(self.data), self.config("paper_pso"), self.folder)
+    def prepared(self) -> Prepared:
+        """The 119 features of the training images, which all of the swarm paper's networks share."""
+        return prepare(self.data, self.plan.config, shared=self.folder)
+
+    @functools.cached_property
+    def test_graphs(self) -> list[rnn.Graph]:
+        """Those of the test images."""
+        prepared, descriptor = self.prepared, self.plan.descriptor
+        assert descriptor is not None
+
+        def graph(example: Example) -> rnn.Graph:
+            return prepared.standardiser(
+                region_graph(prepared.scorer, descriptor, self.plan.config, *example.read()).graph
+            )
+
+        def stacked() -> dict[str, Any]:
+            return rnn.stack(list(thread_map(graph, self.test, "test regions")))._asdict()
+
+        graphs = rnn.Graph(**Run(self.folder / "features").stage("test", stacked))
+        return [rnn.Graph(*row) for row in zip(*graphs, strict=True)]
 
     @functools.cached_property
     def searches(self) -> Searches:
-        return Searches(self.plan, evaluation_split(self.data), self.config("paper_beam"), self.folder / "paper_beam")
+        model = self.train("paper_beam", self.config("paper_beam")).model
+        return Searches(model, self.test, self.folder / "paper_beam" / "searches")
 
-    def accuracy(self, counts: Sequence[Int[np.ndarray, "n K"]], labels: Sequence[Int[np.ndarray, " n"]]) -> Row:
-        """The figures of each image's region labels, given its regions' pixels of each true class."""
-        names = self.data.classes.names
-        chosen = np.eye(len(names), dtype=np.int64)[np.concatenate(labels)]
-        metrics = Metrics(np.concatenate(counts).astype(np.int64).T @ chosen)
-        return metrics.summary() | {"per_class": metrics.per_class(names)}
+    def accuracy(self, counts: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Row:
+        """Returns the figures of each image's region labels, given its regions' pixels of each true class."""
+        metrics = Metrics(region_confusion(np.concatenate(counts).astype(np.int64), np.concatenate(labels)))
+        return metrics.summary() | {"per_class": metrics.per_class(self.data.classes.names)}
 
     def picture(self, name: str, tiles: Sequence[tuple[str, Image, np.ndarray]], columns: int) -> str:
         """Saves a sheet of captioned labellings, and returns its path from the folder of all trials."""
@@ -74,19 +120,7 @@ class Outcome(NamedTuple):
     note: str = ""
 
 
-class Sizes(NamedTuple):
-    """Images in a trial."""
-
-    train: int
-    test: int
-
-    def tested(self, limit: int) -> int:
-        return min(limit or self.test, self.test)
-
-
 class Experiment(NamedTuple):
     title: str
     run: Callable[[Trial, Budget], Outcome]
-    budget: tuple[str, ...]  # the fields that its outcome depends on
-    seconds: Callable[[Budget, Sizes], float]  # a forecast for one laptop core, less what `needs` takes
-    needs: tuple[str, ...] = ()  # the experiments whose work it shares, and does itself if they have not run
+    budget: tuple[str, ...] = ()  # the fields that its outcome depends on

@@ -1,79 +1,181 @@
-"""From an image to the inputs of the cell scorer, through a cache on disk."""
+"""Descriptors: functions from an image to a grid of vectors, built in or the user's own, and their cache on disk."""
 
+import dataclasses
 import functools
 import hashlib
 import threading
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
+from sceneparse_jax.config import plain
 from sceneparse_jax.data import Image
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features import context, dinov2, texture
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.runtime import files
+from sceneparse_jax.runtime.fingerprint import fingerprint
 
-KINDS = ("dinov2", "texture", "bank")
-CACHE_VERSION = 1  # raise it whenever a descriptor changes
+Grid = Float[np.ndarray, "rows columns channels"]
+DescriptorFunction = Callable[[np.ndarray], Any]
 
-TOKEN_PIXELS = 100  # of the data's own images, under one cell
-CELL_RANGE = {"dinov2": (192, 1728), "texture": (192, 2700), "bank": (192, 2700)}
-
+FEWEST_CELLS = 192
 _loading = threading.Lock()
 
 
-class Encoder(NamedTuple):
-    """All that the descriptors of an image depend on, besides its pixels."""
+class BuiltIn(NamedTuple):
+    """A descriptor that `features.kind` names."""
 
-    kind: str
-    cells: int
+    describe: Callable[..., Any]  # of an image whose sides are multiples of `cell_size`
+    add_context: Callable[[Any], Any]
+    cell_size: int
+    pixels_per_cell: int  # of the data's own images, where the settings do not fix the number of cells
+    most_cells: int
+
+
+def _tokens(image: Image, backbone: str, digest: str) -> np.ndarray:
+    with _loading:
+        weights = _backbone(backbone, digest)
+    return dinov2.tokens(weights, image)
+
+
+@functools.lru_cache(maxsize=1)
+def _backbone(name: str, digest: str) -> dinov2.Backbone:
+    if dinov2.weights_digest(name) != digest:
+        raise InputError(f"{name} now holds other weights than the model was trained on. Train again.")
+    return dinov2.load(name)
+
+
+BUILT_IN = {
+    "dinov2": BuiltIn(_tokens, context.around_tokens, dinov2.PATCH, 100, 1728),
+    "texture": BuiltIn(texture.describe_cells, context.around_texture, texture.CELL, texture.CELL**2, 2700),
+    "bank": BuiltIn(texture.summarise_cells, context.around_summary, texture.CELL, texture.CELL**2, 2700),
+}
+
+
+class Probe(NamedTuple):
+    """What a user's function made of a fixed picture, by which a saved model knows the function again."""
+
+    height: int
+    width: int
+    channels: int
+    projections: list[float]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Descriptor:
+    """All that an image's vectors depend on, besides its pixels. A model saves every field but `function`."""
+
+    kind: str  # a key of BUILT_IN, or the name of the user's function
+    cells: int = 0
     backbone: str = ""
-    digest: str = ""  # of the backbone's weights
+    digest: str = ""  # of the backbone's weights, or of the user's function
+    probe: Probe | None = None
+    function: DescriptorFunction | None = None
 
+    def __call__(self, image: Image, *, keep: bool = False) -> Grid:
+        """Returns each cell's vector, followed by any context that a built-in descriptor adds."""
+        cells = self.describe(image, keep=keep)
+        return cells if self.function else np.asarray(BUILT_IN[self.kind].add_context(cells))
 
-def choose_encoder(settings: ConfigDict, pixels: float) -> Encoder:
-    """The encoder for images of typically `pixels`: larger ones get more cells, unless the settings fix them."""
-    pretrained = settings.kind == "dinov2"
-    fitting = np.clip(pixels / (TOKEN_PIXELS if pretrained else texture.CELL**2), *CELL_RANGE[settings.kind])
-    cells = settings.cells or 12 * round((fitting / 12) ** 0.5) ** 2  # whole rows and columns at 4:3
-    if not pretrained:
-        return Encoder(settings.kind, cells)
-    name = dinov2.resolve(settings.backbone)
-    return Encoder(settings.kind, cells, name, _backbone(name).digest)
-
-
-def encode(encoder: Encoder, image: Image, *, keep: bool = False) -> Float[np.ndarray, "rows columns C"]:
-    """Each cell's descriptor and context."""
-    add_context = {"dinov2": context.around_tokens, "texture": context.around_texture, "bank": context.around_summary}
-    return np.asarray(add_context[encoder.kind](describe(encoder, image, keep=keep)))
-
-
-def describe(encoder: Encoder, image: Image, *, keep: bool = False) -> Float[np.ndarray, "rows columns D"]:
-    """Each cell's descriptor, from the cache if it is there. `keep` puts it there, as training does."""
-    grid = grid_shape(image.shape, encoder.cells)
-    canvas = fit_to_grid(image, grid, dinov2.PATCH if encoder.kind == "dinov2" else texture.CELL)
-    recipe = repr((CACHE_VERSION, encoder.kind, encoder.digest, grid)).encode()
-    path = files.cache_dir() / "features" / f"{hashlib.sha256(recipe + canvas.tobytes()).hexdigest()}.npy"
-    try:
-        cells = np.load(path)
-    except (OSError, ValueError, EOFError):  # absent or damaged
-        cells = np.ascontiguousarray(_compute(encoder, canvas), np.float16)
+    def describe(self, image: Image, *, keep: bool = False) -> Grid:
+        """Returns each cell's own vector, from the cache if it is there. `keep` puts it there, as training does."""
+        if not self.function:
+            image = fit_to_grid(image, grid_shape(image.shape, self.cells), BUILT_IN[self.kind].cell_size)
+        name = hashlib.sha256(f"{self._cache_key}{image.shape}".encode() + image.tobytes()).hexdigest()
+        path = files.cache_dir() / "features" / f"{name}.npy"
+        try:
+            return np.load(path)
+        except (OSError, ValueError, EOFError):  # absent or damaged
+            cells = self._compute(image)
         if keep:
             with files.replacing(path) as file:
                 np.save(file, cells)
-    return cells
+        return cells
+
+    def saved(self) -> dict[str, Any]:
+        """Returns the JSON from which `restore_descriptor` makes it again."""
+        return {
+            "kind": self.kind,
+            "cells": self.cells,
+            "backbone": self.backbone,
+            "digest": self.digest,
+            "probe": self.probe,
+        }
+
+    @functools.cached_property
+    def _cache_key(self) -> str:
+        """It covers the code, so an edited descriptor never finds the vectors of the one before."""
+        return self.digest if self.function else fingerprint(BUILT_IN[self.kind].describe, self.digest)
+
+    def _compute(self, image: Image) -> Grid:
+        if self.function and self.probe:
+            return _call(self.function, image, self.probe.channels)
+        weights = (self.backbone, self.digest) if self.backbone else ()
+        return np.ascontiguousarray(BUILT_IN[self.kind].describe(image, *weights), np.float16)
 
 
-def _compute(encoder: Encoder, canvas: Image) -> np.ndarray:
-    if encoder.kind == "dinov2":
-        with _loading:
-            backbone = _backbone(encoder.backbone)
-        if backbone.digest != encoder.digest:
-            raise InputError(f"{encoder.backbone} now holds other weights than the model was trained on. Train again.")
-        return dinov2.tokens(backbone, canvas)
-    return texture.describe_cells(canvas) if encoder.kind == "texture" else texture.summarise_cells(canvas)
+def choose_descriptor(settings: ConfigDict, shapes: np.ndarray) -> Descriptor:
+    """Returns the descriptor for images of these heights and widths. Larger ones get more cells, unless fixed."""
+    if (function := settings.descriptor) is not None:
+        if not callable(function):
+            raise InputError(f"features.descriptor is {function!r}. Give a function from an image to a grid.")
+        probe, grid = _probe(function, *map(int, shapes[0]))
+        # The probe shows a change in any value that the function reads, such as its weights.
+        digest = fingerprint(getattr(function, "__code__", None), grid)
+        return Descriptor(plain(function), digest=digest, probe=probe, function=function)
+    built_in = BUILT_IN[settings.kind]
+    fitting = np.clip(np.median(shapes.prod(axis=1)) / built_in.pixels_per_cell, FEWEST_CELLS, built_in.most_cells)
+    cells = settings.cells or 12 * round((fitting / 12) ** 0.5) ** 2  # whole rows and columns at 4:3
+    if settings.kind != "dinov2":
+        return Descriptor(settings.kind, cells)
+    name = dinov2.resolve(settings.backbone)
+    return Descriptor(settings.kind, cells, name, dinov2.weights_digest(name))
 
 
-_backbone = functools.lru_cache(maxsize=1)(dinov2.load)
+def restore_descriptor(saved: Mapping[str, Any], function: DescriptorFunction | None) -> Descriptor:
+    """Returns a saved model's descriptor. One that was the user's own needs that `function` again."""
+    descriptor = Descriptor(**{**saved, "probe": saved.get("probe") and Probe(*saved["probe"])}, function=function)
+    if descriptor.probe is None:
+        if function:
+            raise InputError(f"The model's descriptor is the built-in {descriptor.kind}. Give it no other.")
+        return descriptor
+    if function is None:
+        raise InputError(
+            f"The model was trained with the descriptor {descriptor.kind!r}, whose code it does not hold. Pass it as "
+            "sp.load(folder, descriptor=...), or name the config that defines it with --config."
+        )
+    expected = descriptor.probe
+    found, grid = _probe(function, expected.height, expected.width)
+    tolerance = 0.01 * np.linalg.norm(expected.projections)  # another processor rounds differently
+    if found.channels != expected.channels or not np.allclose(found.projections, expected.projections, 0, tolerance):
+        raise InputError(f"{plain(function)} gives other vectors than the {descriptor.kind!r} that trained the model.")
+    return dataclasses.replace(descriptor, digest=fingerprint(getattr(function, "__code__", None), grid))
+
+
+def _probe(function: DescriptorFunction, height: int, width: int) -> tuple[Probe, Grid]:
+    random = np.random.RandomState(0)  # saved models depend on it, and NumPy promises never to change this generator
+    blocks = random.randint(0, 200, (8, 8, 3))[np.ix_(np.arange(height) * 8 // height, np.arange(width) * 8 // width)]
+    grid = _call(function, (blocks + random.randint(0, 56, blocks.shape)).astype(np.uint8))
+    projections = [float(random.standard_normal(grid.size) @ grid.ravel()) for _ in range(8)]
+    return Probe(height, width, grid.shape[2], projections), grid
+
+
+def _call(function: DescriptorFunction, image: Image, channels: int | None = None) -> Grid:
+    """Runs a user's function, on a copy in case it writes to its argument, and checks what it gives."""
+    grid = np.asarray(function(image.copy()))
+    grid = grid[..., None] if grid.ndim == 2 else grid
+    if (
+        grid.ndim != 3
+        or not grid.size
+        or not np.can_cast(grid.dtype, np.float64)
+        or channels not in (None, grid.shape[2])
+    ):
+        wanted = f"[rows, columns, {channels or 'channels'}]"
+        raise InputError(f"The descriptor {plain(function)} gave {grid.dtype} {list(grid.shape)}. Return {wanted}.")
+    if not np.abs(grid, dtype=np.float64).max() <= np.finfo(np.float16).max:
+        raise InputError(f"The descriptor {plain(function)} gave NaN or a value past ±65,504. Scale it to about ±1.")
+    return np.ascontiguousarray(grid, np.float16)

@@ -28,7 +28,6 @@ class Backbone(NamedTuple):
     stem: Weights
     blocks: tuple[Weights, ...]
     heads: int
-    digest: str  # of the weights' file
 
 
 def resolve(name: str) -> str:
@@ -54,13 +53,24 @@ def checkpoint_file(name: str, filename: str) -> Path:
         ) from error
 
 
+def weights_digest(name: str) -> str:
+    """Returns the SHA-256 of a checkpoint's weights. The file is read again only after it has changed."""
+    path = checkpoint_file(name, "model.safetensors")
+    return _file_digest(path, path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@functools.cache
+def _file_digest(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def load(name: str) -> Backbone:
     """Reads a checkpoint in the layout of `facebook/dinov2-small`, `-base`, `-large` or `-giant`."""
     config_path, weights_path = (checkpoint_file(name, file) for file in ("config.json", "model.safetensors"))
     try:
         config = json.loads(config_path.read_text(encoding="utf-8-sig"))
-        content = weights_path.read_bytes()
-        weights = safetensors.numpy.load(content)
+        weights = safetensors.numpy.load_file(weights_path)
     except (ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"The checkpoint {name!r} is damaged: {error}.") from error
     if config.get("model_type") != "dinov2" or config.get("patch_size") != PATCH:
@@ -75,7 +85,7 @@ def load(name: str) -> Backbone:
 
     blocks = tuple(under(f"encoder.layer.{index}.") for index in range(config["num_hidden_layers"]))
     stem = under("embeddings.") | {f"layernorm.{key}": value for key, value in under("layernorm.").items()}
-    return Backbone(stem, blocks, config["num_attention_heads"], hashlib.sha256(content).hexdigest())
+    return Backbone(stem, blocks, config["num_attention_heads"])
 
 
 def tokens(backbone: Backbone, image: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "rows columns 4*D"]:

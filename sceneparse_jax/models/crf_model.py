@@ -1,119 +1,151 @@
 """The model of Roy and Todorovic (2014): a fully connected CRF on superpixels, with no network and no tree."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 from scipy.special import softmax
 
 from sceneparse_jax import crf
 from sceneparse_jax import regions as segmentation
-from sceneparse_jax.data import Classes, Example, Image
-from sceneparse_jax.decide.labels import Scored, explain
+from sceneparse_jax.config.values import trainer_seed
+from sceneparse_jax.data import Example, Image, Mask
+from sceneparse_jax.decide import HeldOut, LabellingProblem, ScoredRegions
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.models.preparation import Plan
+from sceneparse_jax.features.descriptors import DescriptorFunction
+from sceneparse_jax.models.model import Analysis, Finish, Model, image_digests, validated
+from sceneparse_jax.models.plan import Plan
 from sceneparse_jax.regions.geometry import Geometry, Regions
-from sceneparse_jax.results import Parse
-from sceneparse_jax.rules import Evidence, Rule, centroid_relations, forbidden, never_seen, relations
+from sceneparse_jax.rules import centroid_relations, never_seen
 from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.runtime.run import History, Run
 from sceneparse_jax.scorers import boost, unaries
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class BeamModel:
-    """What `paper_beam` trains. `parse`, `evaluate`, `save` and `load` take it as they take a `Model`."""
-
-    config: ConfigDict
-    classes: Classes
-    forest: boost.Forest
-    tables: unaries.Tables
-    never_seen: Bool[np.ndarray, "4 K K"]  # by relations between centroids
-    rules: tuple[Rule, ...]  # the user's, by relations between pixels
-    trained_on: frozenset[str]
-    evidence: Mapping[Rule, Evidence] = dataclasses.field(default_factory=dict)
-    figures: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # nothing is held out
-
-    def __repr__(self) -> str:
-        return f"BeamModel(classes={list(self.classes.names)}, {len(self.rules)} rules)"
-
-
 class Superpixels(NamedTuple):
-    """At the working size."""
+    """One image's n regions."""
 
-    image: Image
+    image: Image  # at the working size
     regions: Regions
     geometry: Geometry
     appearance: unaries.Appearance
+    counts: Int[np.ndarray, "n K"] | None  # pixels of each true class, if a mask was given
+    full_shape: tuple[int, ...]
 
 
-class Field(NamedTuple):
-    """One image's CRF. The first five are the arguments of `crf.solve`."""
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrfModel(Model):
+    """What `paper_beam` trains.
 
-    unary: Float[np.ndarray, "n K"]
-    affinity: Float[np.ndarray, "n n"]
-    adjacency: Bool[np.ndarray, "n n"]
-    relations: Bool[np.ndarray, "R n n"]
-    forbidden: Bool[np.ndarray, "R K K"]
-    likelihood: Float[np.ndarray, "n K"]  # by logistic regression
+    Attributes:
+        forest: The texture potential.
+        tables: The colour and location potentials, and the regression that ranks the search's starts.
+        never_seen: The paper's constraints, by relations between centroids. `rules` hold beside them.
+    """
 
-    def solve(self, settings: crf.Settings, seed: int) -> crf.Result:
-        start = self.likelihood.argmax(axis=1)
-        return crf.solve(*self[:5], start=start, likelihood=self.likelihood, settings=settings, seed=seed)
+    forest: boost.Forest
+    tables: unaries.Tables
+    never_seen: Bool[np.ndarray, "4 K K"]
+
+    def segment(self, image: Image, mask: Mask | None = None) -> Superpixels:
+        return _superpixels(self.config, len(self.classes), image, mask)
+
+    def analyse(self, segmented: Superpixels) -> Analysis:
+        appearance, geometry, weights = segmented.appearance, segmented.geometry, self.config.beam
+        texture, color, location, likelihood = unaries.potentials(self.forest, self.tables, appearance)
+        potentials = LabellingProblem(
+            unary=texture + weights.color * color + weights.location * location,
+            affinity=weights.pairwise * crf.dense_affinity(appearance.histogram, appearance.position),
+            adjacency=geometry.adjacency,
+            relations=centroid_relations(geometry.centroid),
+            forbidden=self.never_seen,
+            start=likelihood.argmax(axis=1),
+            likelihood=likelihood,
+        )
+        scored = ScoredRegions(
+            segmented.image,
+            segmented.regions,
+            softmax(potentials.unary, axis=1),
+            output_shape=segmented.full_shape,
+            potentials=potentials,
+            seed=trainer_seed(self.config),
+        )
+        return Analysis(scored)
+
+    def contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"forest": self.forest, "tables": self.tables, "constraints": {"never_seen": self.never_seen}}, {}
+
+    @classmethod
+    def restore(
+        cls, arrays: dict[str, Any], saved: dict[str, Any], descriptor: DescriptorFunction | None, **attributes: Any
+    ) -> Model:
+        forest, tables = jax.device_put(boost.Forest(**arrays["forest"])), unaries.Tables(**arrays["tables"])
+        return cls(forest=forest, tables=tables, **arrays["constraints"], **attributes)
+
+    @classmethod
+    def prepare(cls, plan: Plan, run: Run, shared: Path | None = None) -> None:
+        """Nothing is kept: its superpixels take less time than its fit."""
+
+    @classmethod
+    def train(cls, plans: Sequence[Plan], prepared: None, run: Run, validate: bool) -> list[Finish]:
+        """Nothing is chosen on held-out images, so unless they must `validate`, they train too."""
+        first = plans[0]
+        examples, validation = (first.train, first.validation) if validate else (first.train + first.validation, ())
+        fitted = functools.cache(functools.partial(_fit, first, _labelled_regions(first, examples)))
+        segmented = list(thread_map(lambda example: _read(first, example), validation, "regions"))
+
+        def finish(plan: Plan) -> tuple[Model, History]:
+            model = cls(
+                config=plan.config,
+                classes=plan.classes,
+                rules=plan.rules,
+                trained_on=image_digests(examples),
+                **fitted(trainer_seed(plan.config)),
+            )
+            held_out = [
+                HeldOut(model.analyse(x).scored, x.counts) for x in segmented if x.counts is not None and x.counts.any()
+            ]
+            return validated(model, held_out, {}) if held_out else model, []
+
+        return [functools.partial(finish, plan) for plan in plans]
 
 
-def cut(image: Image, config: ConfigDict) -> Superpixels:
-    image = segmentation.shrink(image, config.image.max_pixels)
-    regions = segmentation.superpixels(image, config.regions.method, config.regions.count)
-    geometry = segmentation.describe(regions)
-    return Superpixels(image, regions, geometry, unaries.appearance(image, regions, geometry))
+def _superpixels(config: ConfigDict, classes: int, image: Image, mask: Mask | None) -> Superpixels:
+    small = segmentation.shrink(image, config.image.max_pixels)
+    regions = segmentation.superpixels(small, config.regions.method, config.regions.count)
+    geometry, counts = segmentation.describe(regions), None
+    if mask is not None:
+        counts = segmentation.class_counts(regions, segmentation.resize_nearest(mask, regions.shape), classes)
+    return Superpixels(small, regions, geometry, unaries.appearance(small, regions, geometry), counts, image.shape[:2])
 
 
-def fit_beam(plan: Plan, config: ConfigDict, rules: tuple[Rule, ...]) -> BeamModel:
-    """Nothing is chosen on held-out images, so the validation images train too."""
-    classes = len(plan.classes)
+def _read(plan: Plan, example: Example) -> Superpixels:
+    return _superpixels(plan.config, len(plan.classes), *example.read())
+
+
+def _labelled_regions(plan: Plan, examples: Sequence[Example]) -> list[tuple[np.ndarray, ...]]:
+    """Returns the centroids, classes and appearance of each image's regions that are not mostly unknown."""
 
     def labelled(example: Example) -> tuple[np.ndarray, ...]:
-        image, mask = example.read()
-        _, regions, geometry, seen = cut(image, config)
-        counts = segmentation.class_counts(regions, segmentation.resize_nearest(mask, regions.shape), classes)
-        known = 2 * counts.sum(axis=1) >= geometry.area  # the majority of the others is "unknown"
-        return tuple(part[known] for part in (geometry.centroid, counts.argmax(axis=1), *seen))
+        _, _, geometry, appearance, counts, _ = _read(plan, example)
+        assert counts is not None
+        known = 2 * counts.sum(axis=1) >= geometry.area
+        return tuple(part[known] for part in (geometry.centroid, counts.argmax(axis=1), *appearance))
 
-    images = list(thread_map(labelled, plan.train + plan.validation, "regions"))
-    _, labels, *seen = map(np.concatenate, zip(*images, strict=True))
+    return list(thread_map(labelled, examples, "regions"))
+
+
+def _fit(plan: Plan, images: list[tuple[np.ndarray, ...]], seed: int) -> dict[str, Any]:
+    _, labels, *appearance = map(np.concatenate, zip(*images, strict=True))
     if not len(labels):
         raise InputError("No region of the training images is mostly labelled. `sceneparse check` shows the masks.")
-    forest, tables = unaries.fit(config.seed, unaries.Appearance(*seen), labels, classes, config.scorer.rounds)
-    table = never_seen(((centroid, label) for centroid, label, *_ in images), classes)
-    return BeamModel(config, plan.classes, forest, tables, table, rules, frozenset(plan.pictures))
-
-
-def make_field(model: BeamModel, superpixels: Superpixels, rules: Sequence[Rule] = ()) -> Field:
-    """The never-seen table and `rules` are all constraints, each on its own relations."""
-    (_, regions, geometry, seen), weights = superpixels, model.config.beam
-    texture, color, location, likelihood = unaries.potentials(model.forest, model.tables, seen)
-    holding, table = centroid_relations(geometry.centroid), model.never_seen
-    if rules:
-        holding = np.concatenate([holding, relations(regions, len(texture))])
-        table = np.concatenate([table, forbidden(rules, model.classes.names)])
-    unary = texture + weights.color * color + weights.location * location
-    affinity = weights.pairwise * crf.dense_affinity(seen.histogram, seen.position)
-    return Field(unary, affinity, geometry.adjacency, holding, table, likelihood)
-
-
-def search_settings(config: ConfigDict) -> crf.Settings:
-    return crf.Settings("paper", width=config.beam.width, starts=config.beam.starts)
-
-
-def parse_beam(model: BeamModel, image: Image, rules: Sequence[Rule]) -> Parse:
-    superpixels = cut(image, model.config)
-    field = make_field(model, superpixels, rules)
-    # Always feasible: every start is repaired, at worst to one class everywhere, which no constraint forbids.
-    labels, scores = field.solve(search_settings(model.config), model.config.seed).labels, softmax(field.unary, axis=1)
-    changes = explain(Scored(superpixels.image, superpixels.regions, scores), labels, model.classes, rules)
-    return Parse(
-        image, model.classes, segmentation.resize_nearest(superpixels.regions, image.shape), scores, labels, changes
-    )
+    classes = len(plan.classes)
+    forest, tables = unaries.fit(seed, unaries.Appearance(*appearance), labels, classes, plan.config.scorer.rounds)
+    constraints = never_seen(((centroids, majority) for centroids, majority, *_ in images), classes)
+    return {"forest": forest, "tables": tables, "never_seen": constraints}

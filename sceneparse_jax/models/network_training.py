@@ -1,196 +1,219 @@
-"""Trains the recursive network: gradients, then the swarm, keeping whatever does best on the validation images."""
+"""Trains the recursive network by a list of trainers, keeping whatever does best on the validation images."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from jaxtyping import PRNGKeyArray, PyTree
+from jax.tree_util import Partial
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from sceneparse_jax import optim, rnn
-from sceneparse_jax.models import objectives as steps
-from sceneparse_jax.optim import gradient, swarm
-from sceneparse_jax.rnn import Graph, Params, Quality
-from sceneparse_jax.runtime import hosts
-from sceneparse_jax.runtime.run import Run
+from sceneparse_jax import optim, rnn, training
+from sceneparse_jax.config.schema import risk_name
+from sceneparse_jax.config.values import trainer_seed
+from sceneparse_jax.errors import InputError
+from sceneparse_jax.models import objectives
+from sceneparse_jax.models.graphs import Graphs, Validated
+from sceneparse_jax.models.model import SEARCH
+from sceneparse_jax.models.objectives import Quality
+from sceneparse_jax.optim import Trainer, swarm
+from sceneparse_jax.rnn import Params
+from sceneparse_jax.runtime.fingerprint import fingerprint
+from sceneparse_jax.runtime.run import History, Run
 
-_CHECKS = 6  # times that L-BFGS is judged on the validation images
-_STAND_INS = 128  # training images that judge when there are no validation images
-_SEEN_AT_ONCE = 8  # images per device
-_BRIEF_WORK = 3e8  # below this much arithmetic, optimising the code takes longer than running it
-
-
-class Kept(NamedTuple):
-    params: Params
-    quality: Quality
+START, CLOSED_FORM = "start", "closed_form"  # stages that are no trainers
 
 
-class Begun(NamedTuple):
-    """Training up to the swarm. Swarms with other coefficients can all start from it."""
+class Keys(NamedTuple):
+    """The random keys of all that follows the scorer."""
 
-    trainer: "Trainer"
-    kept: Kept
-    swarm_key: PRNGKeyArray
-
-
-class Flight(NamedTuple):
-    """A swarm about to fly."""
-
-    swarm: swarm.Swarm
-    key: PRNGKeyArray
-    settings: swarm.Settings
-    batch: Callable[[int], PyTree]  # by its number
+    start: Any
+    gradient: Any
+    swarm: Any
+    search: Any
 
 
-def train_network(
-    key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run
-) -> tuple[Params, dict[str, float]]:
-    """Returns the network, and its accuracy, mean IoU and coverage at the start, before the swarm and after it.
+class Progress(NamedTuple):
+    """One network, after some of its stages."""
 
-    The figures are those of the validation images, or of some training images if those have no known pixel.
-    """
-    trainer, kept, swarm_key = begun = begin(key, train, validation, config, run)
-    return finish(begun, trainer.fly(swarm_key, kept.params) if config.pso.iterations else kept.params)
+    best: Validated
+    last: Params  # what the latest trainer ended on
+    stages: dict[str, Quality]  # of the best so far, after each
+    history: History
+    diverged: str = ""  # the name of the trainer that did
+
+    @property
+    def improved(self) -> bool:
+        """Whether any stage did better than the untrained network."""
+        return bool(self.best.quality.score > self.stages[START].score)
 
 
-def begin(key: PRNGKeyArray, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run) -> Begun:
-    if not any(graph.counts.any() for graph in validation):
-        validation = train[:: -(-len(train) // _STAND_INS)]
-    init_key, descent_key, swarm_key = jax.random.split(key, 3)
-    features, classes = train[0].features.shape[1], train[0].counts.shape[1]
-    params = rnn.init(init_key, features, config.rnn.hidden, classes, config.rnn.guided, config.rnn.context)
-    trainer = Trainer(jax.device_get(params), train, validation, config, run)
-    return Begun(
-        trainer, trainer.start if config.gradient.method == "none" else trainer.descend(descent_key), swarm_key
+class Job(NamedTuple):
+    task: training.Task
+    network: Callable[[PyTree], Params] = lambda params: params  # from the weights that the task trains
+
+
+class Stage(NamedTuple):
+    job: Callable[[Graphs, ConfigDict, Params], Job]
+    sections: tuple[str, ...] = ("rnn",)  # of the settings, in which configs that train together may differ
+    in_lanes: bool = False
+
+
+def keys(config: ConfigDict) -> Keys:
+    network, search = jax.random.split(jax.random.fold_in(jax.random.key(trainer_seed(config)), 2**16))
+    start, gradient, swarm = jax.random.split(network, 3)
+    return Keys(start, gradient, swarm, search)
+
+
+def start_params(graph: rnn.Graph, config: ConfigDict) -> Params:
+    features, classes, settings = graph.features.shape[1], graph.counts.shape[1], config.rnn
+    return jax.device_get(
+        rnn.init(keys(config).start, features, settings.hidden, classes, settings.guided, settings.context)
     )
 
 
-def finish(begun: Begun, params: Params) -> tuple[Params, dict[str, float]]:
-    """Judges the network that the swarm ended on."""
-    (trainer, kept, _), config, train = begun, begun.trainer.config, begun.trainer.train
-    stages = {"start": trainer.start, "before_swarm": kept}
-    if config.pso.iterations:
-        kept = trainer.better(kept, params)
-    stages["after_swarm"] = kept
-    if config.rnn.closed_form:
-        kept = stages["closed_form"] = trainer.better(kept, jax.jit(steps.closed_form)(params, rnn.stack(train)))
-    figures = {f"{name}_{stage}": float(x) for stage, at in stages.items() for name, x in at.quality._asdict().items()}
-    return jax.device_get(kept.params), figures
+def network_loss(config: ConfigDict, dropout: float = 0.0, save_memory: bool = False) -> Partial:
+    """Returns the loss that a config trains the whole network by, as `loss(params, graphs, key, mesh)`."""
+    return Partial(objectives.risk_loss(risk_name(config), dropout, save_memory), _loss_settings(config))
 
 
-class Trainer:
-    """The host's side of training. Every graph is padded to one shape, so each step compiles once."""
+def own_trainers(config: ConfigDict) -> list[Trainer]:
+    """Returns the user's trainers, checked. There are none if the config's settings choose them."""
+    given = config.trainer
+    trainers = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(trainer, Trainer) for trainer in trainers):
+        raise InputError(
+            f"trainer is {given!r}. Give an sp.Trainer or a list of them; a saved model only names its own."
+        )
+    names = [name.casefold() for name in (START, CLOSED_FORM, SEARCH, "scorer", *(each.name for each in trainers))]
+    if taken := [name for index, name in enumerate(names) if name in names[:index]]:
+        raise InputError(f"Another stage of training is already named {taken[0]!r}. Rename the trainer.")
+    return trainers
 
-    def __init__(
-        self, params: Params, train: list[Graph], validation: list[Graph], config: ConfigDict, run: Run
-    ) -> None:
-        self.train, self.validation, self.config, self.run = train, validation, config, run
-        self.shape, self.mesh = rnn.common_shape(train + validation), optim.device_mesh()
-        self.objective = rnn.Objective(*(config.rnn[name] for name in rnn.Objective._fields))
-        self.swarm_images: int = min(config.pso.images_per_step or len(train), len(train))
-        self.swarm_trees = config.pso.iterations * config.pso.particles * self.swarm_images
-        self.start = Kept(params, Quality(*(figure[-1] for figure in self.judge(params))))
 
-    def better(self, kept: Kept, params: Params) -> Kept:
-        """`params` if it has more merit and is as accurate as the start, or else `kept`.
+def train_networks(graphs: Graphs, configs: Sequence[ConfigDict], run: Run) -> list[Progress]:
+    """Trains a network for each of these configs of one program. Work that several have in common is done once."""
 
-        It is also tried with less trust in its labels: at none, it keeps the prior's and offers only its tree.
-        """
-        qualities = self.judge(params)
-        merits = np.where(qualities.accuracy >= self.start.quality.accuracy, qualities.merit, -np.inf)
-        best = np.argmax(merits)
-        if merits[best] <= kept.quality.merit:
-            return kept
-        return Kept(rnn.trusted(jax.device_get(params), steps.TRUSTS[best]), Quality(*(x[best] for x in qualities)))
+    def distinct(sections: Sequence[str]) -> list[str]:
+        return [fingerprint(trainer_seed(c), [c[name].to_dict() for name in sections]) for c in configs]
 
-    def judge(self, params: Params) -> Quality:
-        return jax.device_get(jax.jit(steps.judge)(self.see(params, self.validation)))
+    def start(config: ConfigDict) -> Progress:
+        validated = graphs.validate(start_params(graphs.train[0], config))
+        return Progress(validated, validated.params, {START: validated.quality}, [])
 
-    def see(self, params: Params, graphs: list[Graph]) -> steps.Seen:
-        see = self.compiled(steps.see, len(self.train) + _CHECKS * len(self.validation))
-        params, size = jax.device_get(params), _SEEN_AT_ONCE * self.mesh.size
-        filled = graphs + graphs[-1:] * (-len(graphs) % size)
-        batches = (self.stack(filled[first : first + size]) for first in range(0, len(filled), size))
-        seen = [hosts.fetch(see(params, batch, self.mesh)) for batch in batches]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(graphs)], *seen)
+    started = {key: start(config) for key, config in dict(zip(distinct(["rnn"]), configs, strict=True)).items()}
+    progress = [started[key] for key in distinct(["rnn"])]
+    for stage in _stages(configs[0]):
+        names = distinct(stage.sections)
+        before = dict(zip(names, zip(configs, progress, strict=True), strict=True))
+        # Too few lanes would leave devices idle, which one run alone fills by splitting its own work.
+        together = stage.in_lanes and len(before) >= max(jax.device_count(), 2)
+        after: dict[str, Progress] = {}
+        for group in [list(before)] if together else [[name] for name in before]:
+            own_run = run if len(configs) == 1 else run.child(fingerprint(group))
+            after |= zip(group, _run_stage(stage, graphs, [before[name] for name in group], own_run), strict=True)
+        progress = [after[name] for name in names]
+    return [_solve_label_layer(graphs, each) if configs[0].rnn.closed_form else each for each in progress]
 
-    def descend(self, key: PRNGKeyArray) -> Kept:
-        settings, adam = self.config.gradient, self.config.gradient.method == "adam"
-        size = min(settings.images_per_step, len(self.train)) if adam else len(self.train)
-        count = min(settings.steps, settings.max_epochs * len(self.train) // size) if adam else settings.steps
-        # Until its rate has decayed, Adam's weights are noisy, and the best on validation would be the luckiest.
-        checks = 1 if adam else _CHECKS
-        dropout = self.config.rnn.dropout * adam
-        schedule = steps.Schedule(settings.method, settings.risk, count, settings.learning_rate, dropout)
-        descend = self.compiled(steps.descend, 3 * count * size, "schedule")
-        batch = self.batches(key, size, self.stack)
 
-        def step(state: tuple[gradient.Descent, Kept], index: int) -> tuple[tuple, dict[str, Any]]:
-            descent, kept = optim.replicate(state[0], self.mesh), jax.device_get(state[1])
-            step_key = jax.random.fold_in(key, index)
-            descent, info = descend(step_key, descent, batch(index), self.objective, schedule, self.mesh)
-            figures = {"loss": info.loss, "done": not adam and bool(info.stalled)}
-            if figures["done"] or (count - 1 - index) % -(-count // checks) == 0:
-                kept = self.better(kept, descent.params)
-                figures |= kept.quality._asdict()
-            return (descent, kept), figures
+def _stages(config: ConfigDict) -> list[Stage]:
+    if config.trainer is not None:
+        return [
+            Stage(functools.partial(_own_job, trainer, index)) for index, trainer in enumerate(own_trainers(config))
+        ]
+    gradient, particles = Stage(_gradient_job), Stage(_swarm_job, ("rnn", "pso"), in_lanes=True)
+    return [gradient] * (config.gradient.method != "none") + [particles] * (config.pso.iterations > 0)
 
-        descent = optim.compiled(gradient.init, ("optimiser",), brief=True)(self.start.params, schedule.optimiser())
-        return self.run.loop(settings.method, (descent, self.start), step, count)[1]
 
-    def fly(self, key: PRNGKeyArray, params: Params) -> Params:
-        pso, params = self.config.pso, jax.device_get(params)
-        start, key, settings, batch = self.launch(key, params, pso)
-        fly = self.compiled(steps.fly, self.swarm_trees, "mode", donate=("state",))
+def _run_stage(stage: Stage, graphs: Graphs, networks: list[tuple[ConfigDict, Progress]], run: Run) -> list[Progress]:
+    jobs = [stage.job(graphs, config, before.best.params) for config, before in networks]
+    trainer = jobs[0].task.trainer
 
-        def step(state: swarm.Swarm, index: int) -> tuple[swarm.Swarm, dict[str, Any]]:
-            number, rescore = self.turn(index)
-            state, step_key = swarm.distribute(state, pso.particles, self.mesh), jax.random.fold_in(key, index)
-            state, info = fly(
-                step_key, state, params, batch(number), rescore, self.objective, settings, pso.mode, self.mesh
-            )
-            return state, info._asdict()
+    def better(index: int, best: Validated, params: PyTree) -> Validated:
+        least = networks[index][1].stages[START].pixel_accuracy
+        return graphs.better(best, jobs[index].network(params), least)
 
-        leader = self.run.loop("swarm", start, step, pso.iterations).leader
-        return steps.MODES[pso.mode].network(params, jax.device_get(leader))
+    def update(best: Validated, params: PyTree) -> tuple[Validated, dict[str, Any]]:
+        best = better(0, best, params)
+        return best, best.quality._asdict()
 
-    def launch(self, key: PRNGKeyArray, params: Params, pso: ConfigDict) -> Flight:
-        """A swarm around `params`. `pso` may differ from the trainer's own in its coefficients alone."""
-        (start_key, key), (centre, spread) = jax.random.split(key), steps.MODES[pso.mode].start(params)
-        init = optim.compiled(swarm.init, ("particles",), brief=True)
-        start = init(start_key, centre, jax.tree.map(lambda x: pso.spread * x, spread), pso.particles)
-        prepare = functools.partial(self.see, params) if pso.mode == "labels" else self.stack
-        settings = swarm.Settings(*(pso[name] for name in swarm.Settings._fields))
-        return Flight(start, key, settings, self.batches(key, self.swarm_images, prepare))
+    validation = training.Validation(networks[0][1].best, update) if trainer.validations > 1 else None
+    after = []
+    for index, outcome in enumerate(training.train([job.task for job in jobs], run, validation)):
+        before, last = networks[index][1], jobs[index].network(outcome.params)
+        best = outcome.best or better(index, before.best, outcome.params)
+        stages, diverged = (
+            before.stages | {trainer.name: best.quality},
+            before.diverged or trainer.name * outcome.diverged,
+        )
+        after.append(Progress(best, last, stages, before.history + outcome.history, diverged))
+    return after
 
-    def turn(self, iteration: int) -> tuple[int, bool | None]:
-        """The number of an iteration's batch, and whether it replaces another: None where none ever does."""
-        if self.swarm_images == len(self.train):
-            return 0, None
-        number, turn = divmod(iteration, self.config.pso.steps_per_batch)
-        return number, number > 0 and turn == 0
 
-    def stack(self, graphs: list[Graph]) -> Graph:
-        return rnn.stack(graphs, self.shape)
+def _solve_label_layer(graphs: Graphs, before: Progress) -> Progress:
+    solved = jax.device_get(objectives.solve_label_layer(before.last, rnn.stack(graphs.train)))
+    best = graphs.better(before.best, solved, before.stages[START].pixel_accuracy)
+    return before._replace(best=best, stages=before.stages | {CLOSED_FORM: best.quality})
 
-    def batches(
-        self, key: PRNGKeyArray, size: int, prepare: Callable[[list[Graph]], PyTree]
-    ) -> Callable[[int], PyTree]:
-        """The batch of each number. It depends on the key alone, so a run can resume at any step."""
-        seed, per_epoch = np.asarray(jax.random.key_data(key)).tolist(), len(self.train) // size
 
-        @functools.lru_cache(maxsize=1)
-        def batch(number: int) -> PyTree:
-            epoch, place = divmod(number, per_epoch)
-            chosen = np.random.default_rng([*seed, epoch]).permutation(len(self.train))[place * size :][:size]
-            # Graphs parsed together all take as long as the largest.
-            graphs = sorted((self.train[i] for i in chosen), key=lambda graph: graph.size)
-            return optim.replicate(prepare(graphs), self.mesh)
+def _gradient_job(graphs: Graphs, config: ConfigDict, params: Params) -> Job:
+    settings, images = config.gradient, len(graphs.train)
+    if settings.method == "lbfgs":
+        trainer, loss = optim.lbfgs(settings.steps), network_loss(config, save_memory=True)
+    else:
+        size = min(settings.images_per_step, images)
+        trainer = optim.adam(settings.learning_rate, min(settings.steps, settings.max_epochs * images // size), size)
+        loss = network_loss(config, config.rnn.dropout)
+    key = keys(config).gradient
+    return Job(_task(graphs, trainer, trainer.init(key, params), key, loss, params, trees_per_image=3))
 
-        return batch if size < len(self.train) else lambda number: batch(0)
 
-    def compiled(self, step: Callable, trees: int, *static: str, donate: tuple[str, ...] = ()) -> Callable:
-        work = trees * self.shape[0] * (self.shape[0] + 64) * (self.config.rnn.hidden + 8)
-        return optim.compiled(step, ("mesh", *static), donate, work < _BRIEF_WORK)
+def _swarm_job(graphs: Graphs, config: ConfigDict, params: Params) -> Job:
+    pso, mode = config.pso, objectives.SWARM_MODES[config.pso.mode]
+    (start_key, key), (centre, unit) = jax.random.split(keys(config).swarm), mode.start(params)
+    trainer = swarm.trainer(
+        pso.particles,
+        jax.tree.map(lambda x: pso.spread * x, unit),
+        swarm.Settings(*(pso[name] for name in swarm.Settings._fields)),
+        images_per_step=pso.images_per_step,
+        steps_per_batch=pso.steps_per_batch,
+    )
+    loss, state = Partial(mode.loss, params, _loss_settings(config)), trainer.init(start_key, centre)
+    task = _task(graphs, trainer, state, key, loss, params, pso.particles, mode.on_cached_logits)
+    return Job(task._replace(candidates=pso.particles), functools.partial(mode.network, params))
+
+
+def _own_job(trainer: Trainer, index: int, graphs: Graphs, config: ConfigDict, params: Params) -> Job:
+    start_key, key = jax.random.split(jax.random.fold_in(keys(config).gradient, index))
+    loss = network_loss(config, save_memory=not trainer.images_per_step)
+    # How much work a step is, only its trainer knows.
+    return Job(_task(graphs, trainer, trainer.init(start_key, params), key, loss, params)._replace(brief=False))
+
+
+def _task(
+    graphs: Graphs,
+    trainer: Trainer,
+    state: PyTree,
+    key: Any,
+    loss: Partial,
+    params: Params,
+    trees_per_image: int = 1,
+    on_cached_logits: bool = False,
+) -> training.Task:
+    size = min(trainer.images_per_step or len(graphs.train), len(graphs.train))
+    return training.Task(
+        trainer=trainer,
+        state=state,
+        key=key,
+        loss=loss,
+        batch=graphs.batches(key, size, params if on_cached_logits else None),
+        batch_changes=size < len(graphs.train),
+        mesh=graphs.mesh,
+        candidate_bytes=2 * size * graphs.tree_bytes(params),
+        brief=graphs.is_brief(params, trees_per_image * trainer.steps * size),
+    )
+
+
+def _loss_settings(config: ConfigDict) -> rnn.LossSettings:
+    return rnn.LossSettings(*(config.rnn[name] for name in rnn.LossSettings._fields))

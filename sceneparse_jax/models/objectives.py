@@ -1,96 +1,106 @@
-"""The steps of the network's training. Each is a pure function of B stacked graphs, to `jit` or to `vmap`."""
+"""What the recursive network's trainers minimise, and how it is validated. All are pure functions of B graphs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from sceneparse_jax import optim, rnn
-from sceneparse_jax.optim import gradient, swarm
-from sceneparse_jax.rnn import Graph, Objective, Params, Quality
+from sceneparse_jax import metrics, rnn
+from sceneparse_jax.optim import swarm
+from sceneparse_jax.precision import dot
+from sceneparse_jax.rnn import Graph, LossSettings, Params
+from sceneparse_jax.runtime.devices import chunk_size, map_devices
 
-TRUSTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+class Quality(NamedTuple):
+    """A network's figures before the search. Each is in 0-1, and 0 if no pixel's class is known."""
+
+    pixel_accuracy: Any
+    mean_iou: Any
+    tree_coverage: Any
+
+    @property
+    def score(self) -> Any:
+        return metrics.selection_score(*self)
 
 
-class Seen(NamedTuple):
-    """What a network made of B images: enough to judge other weights for its labels without parsing again."""
+class CachedLogits(NamedTuple):
+    """What a network made of B images: enough to score other weights for its labels without parsing again."""
 
     prior: Float[Array, "B N K"]
     correction: Float[Array, "B N K"]  # what the network adds to the prior
     counts: Float[Array, "B N K"]
     coverage: Float[Array, " B"]
 
-    def quality(self, trust: ArrayLike = 1.0, offsets: ArrayLike = 0.0) -> Quality:
-        return rnn.quality(self.prior + trust * self.correction + offsets, self.coverage, self.counts)
+    def quality(self, scale: ArrayLike = 1.0, offsets: ArrayLike = 0.0) -> Quality:
+        """Returns the figures with the correction scaled, and an offset added to each class's logit."""
+        labels = (self.prior + scale * self.correction + offsets).argmax(axis=-1)
+        confusion, labelled = metrics.region_confusion(self.counts, labels, dot), self.counts.any(axis=(1, 2))
+        coverage = self.coverage.sum() / jnp.maximum(labelled.sum(), 1)
+        return Quality(metrics.pixel_accuracy(confusion), metrics.mean_iou(confusion), coverage)
 
 
-def see(params: Params, graphs: Graph, mesh: Mesh | None = None) -> Seen:
-    logits, coverage = optim.map_devices(rnn.observe, params, graphs, at_once(params, graphs), mesh)
-    return Seen(jnp.asarray(graphs.prior), logits - graphs.prior, jnp.asarray(graphs.counts), coverage)
+def cache_logits(params: Params, graphs: Graph, mesh: Mesh | None = None) -> CachedLogits:
+    def parse(params: Params, graph: Graph) -> tuple[Array, Array]:
+        prediction = rnn.predict(params, graph)
+        return prediction.leaf_logits, rnn.coverage(graph, prediction.children)
+
+    logits, coverage = map_devices(parse, params, graphs, chunk_size(tree_bytes(params, graphs)), mesh)
+    return CachedLogits(jnp.asarray(graphs.prior), logits - graphs.prior, jnp.asarray(graphs.counts), coverage)
 
 
-def judge(seen: Seen) -> Quality:
-    """The quality at each of `TRUSTS`."""
-    return jax.lax.map(seen.quality, jnp.array(TRUSTS))
+@jax.jit
+def quality_at_scales(cached: CachedLogits, scales: Float[ArrayLike, " S"]) -> Quality:
+    return jax.lax.map(cached.quality, scales)
 
 
-def closed_form(params: Params, graphs: Graph) -> Params:
+@jax.jit
+def solve_label_layer(params: Params, graphs: Graph) -> Params:
     return rnn.solve_labels(params, jax.vmap(rnn.leaf_vectors, (None, 0))(params, graphs), jnp.asarray(graphs.counts))
 
 
-class Schedule(NamedTuple):
-    method: str
-    risk: str
-    steps: int
-    learning_rate: float
-    dropout: float
-
-    def optimiser(self) -> optax.GradientTransformation:
-        return gradient.lbfgs() if self.method == "lbfgs" else gradient.adamw(self.learning_rate, self.steps)
+def tree_bytes(params: Params, batch: Graph | CachedLogits) -> int:
+    """Returns roughly the memory that one tree of this batch keeps in use."""
+    regions, classes = batch.counts.shape[1:]
+    return rnn.footprint(regions, len(params.score), classes)
 
 
-def descend(
-    key: PRNGKeyArray,
-    descent: gradient.Descent,
-    graphs: Graph,
-    objective: Objective,
-    schedule: Schedule,
-    mesh: Mesh | None,
-) -> tuple[gradient.Descent, gradient.StepInfo]:
-    """One gradient step on the risk, with the images split over the devices."""
-    if schedule.dropout:
-        images, regions, features = graphs.features.shape
-        chance, _ = swarm.uniform_pairs(jax.random.bits(key, (images, 2), jnp.uint32), (regions, features))
-        graphs = graphs._replace(features=graphs.features * (chance > schedule.dropout) / (1 - schedule.dropout))
+@functools.cache  # so that the same loss is the same function, and compiles once
+def risk_loss(risk: str, dropout: float = 0.0, save_memory: bool = False) -> Callable:
+    """Returns the network's loss on a batch, whose images it splits over the devices.
 
-    def risk(shared: tuple[Params, Objective], graph: Graph) -> rnn.Risk:
-        return rnn.RISKS[schedule.risk](shared[0], graph, shared[1])
+    With `save_memory` the gradient parses each image twice, and needs the memory of a few images and not of all.
+    """
 
-    def loss(params: Params) -> Array:
-        # L-BFGS takes every image at once: parsing each twice keeps its memory at one chunk's.
-        each = jax.checkpoint(risk) if schedule.method == "lbfgs" else risk
-        losses = optim.map_devices(each, (params, objective), graphs, at_once(params, graphs, 2), mesh)
-        return rnn.total(losses, params, objective)
+    def image_risk(shared: tuple[Params, LossSettings], graph: Graph) -> rnn.Risk:
+        return rnn.RISKS[risk](shared[0], graph, shared[1])
 
-    return gradient.step(descent, loss, schedule.optimiser())
+    def loss(settings: LossSettings, params: Params, graphs: Graph, key: Any, mesh: Mesh | None) -> Array:
+        if dropout:
+            images, regions, features = graphs.features.shape
+            chance, _ = swarm.uniform_pairs(jax.random.bits(key, (images, 2), jnp.uint32), (regions, features))
+            graphs = graphs._replace(features=graphs.features * (chance > dropout) / (1 - dropout))
+        each, chunk = (
+            jax.checkpoint(image_risk) if save_memory else image_risk,
+            chunk_size(2 * tree_bytes(params, graphs)),
+        )
+        return rnn.total(map_devices(each, (params, settings), graphs, chunk, mesh), params, settings)
+
+    return loss
 
 
-def risks(params: Params, graphs: Graph, objective: Objective) -> rnn.Risk:
-    """The paper's risk of each image, which its swarm minimises."""
-    return optim.map_chunks(lambda g: rnn.margin_risk(params, g, objective), graphs, at_once(params, graphs, 2))
-
-
-class Mode(NamedTuple):
+class SwarmMode(NamedTuple):
     """What a swarm searches."""
 
-    start: Callable[[Params], tuple[PyTree, PyTree]]  # the particles' centre, and their spread
+    start: Callable[[Params], tuple[PyTree, PyTree]]  # the particles' centre, and the unit of their spread
     network: Callable[[Params, PyTree], Params]  # the network that a position stands for
-    fitness: Callable[[Params, PyTree, Any, Objective], Array]  # of a position, on graphs or on what was `Seen` of them
+    loss: Callable[..., Array]  # `loss(params, settings, position, batch, key, mesh)`
+    on_cached_logits: bool = False
 
 
 def _weights_start(params: Params) -> tuple[Params, Params]:
@@ -98,58 +108,35 @@ def _weights_start(params: Params) -> tuple[Params, Params]:
     return params, Params(*(count**-0.5 for count in inputs))
 
 
-def _reweighted(params: Params, position: tuple[Array, Array]) -> Params:
+def _with_tree_weights(params: Params, position: tuple[Array, Array]) -> Params:
     return params._replace(score=position[0] * params.score, cues=position[1])
 
 
-def _shifted(params: Params, position: tuple[Array, Array]) -> Params:
-    params = rnn.trusted(params, position[0])
+def _with_offsets(params: Params, position: tuple[Array, Array]) -> Params:
+    params = rnn.scale_correction(params, position[0])
     return params._replace(label_bias=params.label_bias + position[1])
 
 
-MODES = {
-    # The trust in the network's labels and an offset for each class, against accuracy and mean IoU.
-    "labels": Mode(
-        lambda params: ((np.float32(1), 0 * params.label_bias), 0.5),
-        _shifted,
-        lambda params, position, seen, objective: -seen.quality(*position).merit,
+SWARM_MODES = {
+    # The scale of the network's correction and an offset for each class, against accuracy and mean IoU.
+    "labels": SwarmMode(
+        start=lambda params: ((np.float32(1), 0 * params.label_bias), 0.5),
+        network=_with_offsets,
+        loss=lambda params, settings, position, cached, *_: -cached.quality(*position).score,
+        on_cached_logits=True,
     ),
-    # The weights of the network's merge score and of each cue, against coverage too.
-    "tree": Mode(
-        lambda params: ((np.float32(1), params.cues), 0.5),
-        _reweighted,
-        lambda params, position, graphs, objective: -see(_reweighted(params, position), graphs).quality().merit,
+    # The weights of the network's merge score and of each guiding term, against coverage too.
+    "tree": SwarmMode(
+        start=lambda params: ((np.float32(1), params.cues), 0.5),
+        network=_with_tree_weights,
+        loss=lambda params, settings, position, graphs, *_: (
+            -cache_logits(_with_tree_weights(params, position), graphs).quality().score
+        ),
     ),
-    # Every weight, against the risk: the paper's swarm.
-    "weights": Mode(
-        _weights_start,
-        lambda params, position: position,
-        lambda params, position, graphs, objective: rnn.total(risks(position, graphs, objective), position, objective),
+    # Every weight, against the margin risk: the paper's swarm.
+    "weights": SwarmMode(
+        start=_weights_start,
+        network=lambda params, position: position,
+        loss=lambda params, *arguments: risk_loss("margin")(*arguments),
     ),
 }
-
-
-def fly(
-    key: PRNGKeyArray,
-    state: swarm.Swarm,
-    params: Params,
-    batch: Graph | Seen,
-    rescore: ArrayLike | None,
-    objective: Objective,
-    settings: swarm.Settings,
-    mode: str,
-    mesh: Mesh | None,
-) -> tuple[swarm.Swarm, swarm.StepInfo]:
-    """One iteration of the swarm, with the particles split over the devices."""
-
-    def score(position: PyTree) -> Array:
-        return MODES[mode].fitness(params, position, batch, objective)
-
-    chunk = at_once(params, batch, 2 * len(batch.counts))
-    return swarm.step(key, state, score, settings, rescore=rescore, chunk=chunk, mesh=mesh)
-
-
-def at_once(params: Params, batch: Graph | Seen, trees_each: int = 1) -> int:
-    """How many items of `trees_each` trees to work on at once."""
-    regions, classes = batch.counts.shape[1:]
-    return optim.chunk_size(trees_each * rnn.footprint(regions, len(params.score), classes))

@@ -1,93 +1,91 @@
-"""The first half of training: from examples to the graphs that the network learns on."""
+"""The first half of training: from examples to the graphs that the recursive network learns on."""
 
-import dataclasses
-import hashlib
-from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+import filelock
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from sceneparse_jax import rnn
-from sceneparse_jax.data import Classes, Dataset, Example, training_split
-from sceneparse_jax.features.descriptors import Encoder, choose_encoder
-from sceneparse_jax.models.region_graph import Scene, Standard, fit_standard, make_scene
-from sceneparse_jax.rules import Evidence, Rule, learn_rules
+from sceneparse_jax.data import Example
+from sceneparse_jax.models.plan import Plan
+from sceneparse_jax.models.region_graph import RegionGraph, Standardiser, fit_standardiser, region_graph
+from sceneparse_jax.rules import Evidence, Rule, learn_rules, observe
+from sceneparse_jax.runtime import files, serialise
 from sceneparse_jax.runtime.parallel import thread_map
-from sceneparse_jax.runtime.run import Run
-from sceneparse_jax.scorers.cells import Scorer, cell_scores, fit_scorers
+from sceneparse_jax.runtime.run import Run, training
+from sceneparse_jax.scorers.cells import KINDS, Scorer, fit_scorers
 
 MAX_HELD_OUT = 200  # validation images that are kept in memory, to choose the search's settings on
 
 
-class Plan(NamedTuple):
-    """What training will read. Test examples are not in it."""
-
-    classes: Classes
-    train: tuple[Example, ...]
-    validation: tuple[Example, ...]
-    encoder: Encoder
-    fingerprint: str  # of all the above, down to the pixels
-    pictures: tuple[str, ...]  # the `pixel_digest` of each image
-
-
 class Prepared(NamedTuple):
-    """It depends on the settings `seed`, `validation_fraction`, `image`, `features`, `scorer` and `regions` alone."""
+    """What the plans of one `preparation_key` have in common."""
 
-    classes: Classes
-    encoder: Encoder
     scorer: Scorer
-    standard: Standard
+    standardiser: Standardiser
     train: list[rnn.Graph]  # standardised, and scored by scorers that never saw them
     validation: list[rnn.Graph]
-    held_out: list[Scene]  # the first of the validation images
+    held_out: list[RegionGraph]  # the first of the validation images
     scenes: list[str | None]  # of train, then validation
-    candidates: list[tuple[Rule, Evidence]]
-    pictures: tuple[str, ...]
+    candidate_rules: list[tuple[Rule, Evidence]]
 
 
-def plan(data: Dataset, config: ConfigDict) -> Plan:
-    """Splits the data and reads all of it once, so that a bad file stops training before any work is done."""
-    train, validation = (part.examples for part in training_split(data, config.validation_fraction, config.seed))
-    digests, pictures, shapes = zip(*thread_map(Example.digest, train + validation, "reading"), strict=True)
-    pixels = np.minimum(shapes, config.image.tile or shapes).prod(axis=1)
-    encoder = choose_encoder(config.features, float(np.median(pixels)))
-    classes = "Classes(names={!r}, ids={!r}, colors={!r})".format(*dataclasses.astuple(data.classes))
-    fingerprint = hashlib.sha256(f"({classes}, {len(train)}, {digests!r}, {encoder.digest!r})".encode()).hexdigest()
-    return Plan(data.classes, train, validation, encoder, fingerprint, pictures)
+def prepare(plan: Plan, run: Run) -> Prepared:
+    """Fits the scorers, and cuts and describes every image."""
+    config, examples, descriptor = plan.config, plan.train + plan.validation, plan.descriptor
+    assert descriptor is not None
+    scorer, out_of_fold = fit_scorers(jax.random.key(config.seed), examples, len(plan.classes), descriptor, config, run)
+    validation = [example for example in plan.validation if example.name in out_of_fold]
+    train = [*plan.train, *(example for example in plan.validation if example.name not in out_of_fold)]
 
-
-def prepare(plan: Plan, config: ConfigDict, run: Run) -> Prepared:
-    examples, split = plan.train + plan.validation, len(plan.train)
-    scorer, unseeing = fit_scorers(jax.random.key(config.seed), examples, len(plan.classes), plan.encoder, config, run)
-
-    def cut(example: Example) -> Scene:
+    def describe(example: Example) -> tuple[RegionGraph, np.ndarray]:
         image, mask = example.read()
-        return make_scene(
-            image, cell_scores(unseeing[example.name], plan.encoder, image, config.image.tile), config, mask
+        return region_graph(out_of_fold.get(example.name, scorer), descriptor, config, image, mask), observe(
+            mask, len(plan.classes)
         )
 
-    graphs, held_out = [], []
-    for index, scene in enumerate(thread_map(cut, examples, "regions")):
-        graphs.append(scene.graph)
-        if split <= index < split + MAX_HELD_OUT:
-            held_out.append(scene)
-    standard = fit_standard(graphs[:split])
-    graphs = [standard(graph) for graph in graphs]
+    graphs, held_out, observed = [], list[RegionGraph](), np.zeros((), int)
+    for index, (segmented, relations) in enumerate(thread_map(describe, train + validation, "regions")):
+        graphs.append(segmented.graph)
+        if index < len(train):
+            observed = observed + relations
+        elif len(held_out) < MAX_HELD_OUT:
+            held_out.append(segmented)
+    candidates = learn_rules(observed, len(train), plan.classes.names)
+    standardiser = fit_standardiser(graphs[: len(train)])
+    graphs = [standardiser(graph) for graph in graphs]
+    scenes = [example.scene for example in train + validation]
+    return Prepared(scorer, standardiser, graphs[: len(train)], graphs[len(train) :], held_out, scenes, candidates)
+
+
+def prepared_path(plan: Plan, shared: Path) -> Path:
+    return shared / "prepared" / f"{plan.preparation_key}.safetensors"
+
+
+def prepare_once(plan: Plan, shared: Path) -> Prepared:
+    """Returns what `prepare` gives, from a file in `shared`. The first process to need that file makes it."""
+    path = prepared_path(plan, shared)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
+        if not path.exists():
+            with training(shared / "unfinished" / plan.preparation_key) as run:
+                arrays = prepare(plan, run)._asdict()
+                notes = {name: arrays.pop(name) for name in ("scenes", "candidate_rules")}
+                files.write_bytes(path, serialise.to_bytes(arrays, **notes))
+    arrays, notes = serialise.read(path)
+    train, validation, held_out = (serialise.items_of(arrays.get(x, {})) for x in ("train", "validation", "held_out"))
+    for image in held_out:
+        image.update(
+            graph=rnn.Graph(**image["graph"]), full_shape=tuple(map(int, serialise.items_of(image["full_shape"])))
+        )
     return Prepared(
-        classes=plan.classes,
-        encoder=plan.encoder,
-        scorer=scorer,
-        standard=standard,
-        train=graphs[:split],
-        validation=graphs[split:],
-        held_out=held_out,
-        scenes=[example.scene for example in examples],
-        candidates=_candidate_rules(plan.train, plan.classes),
-        pictures=plan.pictures,
+        scorer=jax.device_put(KINDS[plan.config.scorer.kind](**arrays["scorer"])),
+        standardiser=Standardiser(**arrays["standardiser"]),
+        train=[rnn.Graph(**graph) for graph in train],
+        validation=[rnn.Graph(**graph) for graph in validation],
+        held_out=[RegionGraph(**image) for image in held_out],
+        scenes=notes["scenes"],
+        candidate_rules=[(Rule(*rule), Evidence(*evidence)) for rule, evidence in notes["candidate_rules"]],
     )
-
-
-def _candidate_rules(examples: Sequence[Example], classes: Classes) -> list[tuple[Rule, Evidence]]:
-    return learn_rules(thread_map(lambda example: example.read()[1], examples, "rules"), classes.names)

@@ -10,20 +10,24 @@ from sceneparse_jax import regions as segmentation
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Image, Mask
 from sceneparse_jax.features.classic import region_features
+from sceneparse_jax.features.descriptors import Descriptor
 from sceneparse_jax.regions.geometry import Regions
+from sceneparse_jax.scorers.cells import Scorer, cell_scores
 
 MAX_TILED_PIXELS, MAX_TILED_REGIONS = 2048 * 2048, 1024
 
 
-class Scene(NamedTuple):
-    """At the working size."""
+class RegionGraph(NamedTuple):
+    """One image. Its graph's features are not yet standardised."""
 
-    image: Image
+    image: Image  # at the working size
     regions: Regions
-    graph: rnn.Graph  # its features are not yet standardised
+    graph: rnn.Graph
+    cell_scores: Float[np.ndarray, "rows columns K"]  # the scorer's own log-probabilities
+    full_shape: tuple[int, ...]
 
 
-class Standard(NamedTuple):
+class Standardiser(NamedTuple):
     """Brings each of F features to mean 0 and deviation 1 over the training regions."""
 
     mean: Float[np.ndarray, " F"]
@@ -34,16 +38,17 @@ class Standard(NamedTuple):
         return graph._replace(features=np.clip((graph.features - self.mean) * self.scale, -6, 6) * real)
 
 
-def fit_standard(graphs: list[rnn.Graph]) -> Standard:
+def fit_standardiser(graphs: list[rnn.Graph]) -> Standardiser:
     features = np.concatenate([graph.features[: graph.size] for graph in graphs])
     mean, deviation = features.mean(0, np.float64), features.std(0, np.float64)
-    return Standard(mean.astype(np.float32), (1 / (deviation + 1e-3)).astype(np.float32))
+    return Standardiser(mean.astype(np.float32), (1 / (deviation + 1e-3)).astype(np.float32))
 
 
-def make_scene(
-    image: Image, cell_scores: Float[np.ndarray, "rows columns K"], config: ConfigDict, mask: Mask | None = None
-) -> Scene:
-    """Sharpens the cells' log-probabilities, cuts regions, and describes each."""
+def region_graph(
+    scorer: Scorer, descriptor: Descriptor, config: ConfigDict, image: Image, mask: Mask | None = None
+) -> RegionGraph:
+    """Scores the image's cells, sharpens the scores, cuts regions, and describes each."""
+    cells, full_shape = cell_scores(scorer, descriptor, image, config.image.tile), image.shape[:2]
     max_pixels, count = config.image.max_pixels, config.regions.count
     if config.image.tile:  # the budgets are per tile
         tiles = max(image.shape[0] * image.shape[1] // config.image.tile**2, 1)
@@ -51,8 +56,7 @@ def make_scene(
         count = max(count, min(count * tiles, MAX_TILED_REGIONS))
     image = segmentation.shrink(image, max_pixels)
 
-    sharpening = segmentation.Sharpening(strength=config.regions.sharpening)
-    probabilities = segmentation.sharpen(image, cell_scores, sharpening)
+    probabilities = segmentation.sharpen(image, cells, segmentation.Sharpening(strength=config.regions.sharpening))
     if config.regions.method == "scores":
         regions = segmentation.cut(image, probabilities, count)
     else:
@@ -64,4 +68,5 @@ def make_scene(
     counts = None
     if mask is not None:
         counts = segmentation.class_counts(regions, segmentation.resize_nearest(mask, image.shape), scores.shape[1])
-    return Scene(image, regions, rnn.make_graph(features, geometry.adjacency, geometry.area, counts, prior))
+    graph = rnn.make_graph(features, geometry.adjacency, geometry.area, counts, prior)
+    return RegionGraph(image, regions, graph, cells, full_shape)

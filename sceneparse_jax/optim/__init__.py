@@ -1,27 +1,8 @@
-"""Swarm and gradient steps over any pytree, a closed-form layer, and the devices they run on."""
+"""Trainers over any pytree, a closed-form layer, and the devices that they run on."""
 
-from sceneparse_jax.optim import closed_form, gradient, swarm
-from sceneparse_jax.runtime.devices import (
-    chunk_size,
-    compiled,
-    describe_devices,
-    device_mesh,
-    map_chunks,
-    map_devices,
-    replicate,
-    use_all_cores,
-)
+from sceneparse_jax.optim import closed_form, swarm
+from sceneparse_jax.optim.gradient import adam, from_optax, lbfgs
+from sceneparse_jax.optim.trainer import Objective, Trainer
+from sceneparse_jax.runtime.devices import use_all_cores
 
-__all__ = [
-    "chunk_size",
-    "closed_form",
-    "compiled",
-    "describe_devices",
-    "device_mesh",
-    "gradient",
-    "map_chunks",
-    "map_devices",
-    "replicate",
-    "swarm",
-    "use_all_cores",
-]
+__all__ = ["Objective", "Trainer", "adam", "closed_form", "from_optax", "lbfgs", "swarm", "use_all_cores"]

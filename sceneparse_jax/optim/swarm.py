@@ -1,14 +1,8 @@
-"""Particle swarm optimisation over any pytree of float32 arrays, with Cai and Chen's (2013) nonlinear inertia.
+"""Particle swarm optimisation over any pytree of float32 arrays, with Cai and Chen's (2013) nonlinear inertia."""
 
-state = swarm.init(key, jnp.zeros(5), spread=1.0, particles=40)
-step = jax.jit(lambda key, state: swarm.step(key, state, fitness, swarm.Settings(iterations=200)))
-for key in jax.random.split(key, 200):
-    state, info = step(key, state)
-state.leader
-"""
-
+import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,21 +10,35 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, UInt32
 
-from sceneparse_jax.runtime.devices import AXIS, SPLIT, WHOLE, chunk_size, map_chunks
+from sceneparse_jax.optim.trainer import Objective, Trainer
+from sceneparse_jax.runtime.devices import AXIS, SPLIT, WHOLE, chunk_size, compiled, map_chunks
 
 Fitness = Callable[[PyTree], Float[Array, ""]]
 
 
 class Settings(NamedTuple):
-    """Every field may be traced, so a sweep over any of them is a `vmap`."""
+    """The coefficients of a swarm. Every one may be traced, so a sweep over any of them is a `vmap`.
+
+    Attributes:
+        iterations: The length of the run, over which the inertia falls.
+        c1: The pull towards a particle's own best.
+        c2: The pull towards the swarm's best.
+        inertia_start: The share of its velocity that a particle keeps at first.
+        inertia_end: That share at the end.
+        inertia_power: The shape of the curve between them. 1 is a straight line.
+        max_speed: The longest move in one step and coordinate, in units of the spread.
+
+    Example:
+        >>> settings = sp.optim.swarm.Settings(iterations=200, c1=1.5, c2=1.5)
+    """
 
     iterations: ArrayLike = 500
-    c1: ArrayLike = 2.0  # pull towards a particle's own best
-    c2: ArrayLike = 2.0  # pull towards the swarm's best
+    c1: ArrayLike = 2.0
+    c2: ArrayLike = 2.0
     inertia_start: ArrayLike = 0.95
     inertia_end: ArrayLike = 0.4
-    inertia_power: ArrayLike = 2.5  # 1 is a straight line
-    max_speed: ArrayLike = 0.2  # per step and coordinate, in units of the spread
+    inertia_power: ArrayLike = 2.5
+    max_speed: ArrayLike = 0.2
 
 
 class Swarm(NamedTuple):
@@ -97,7 +105,21 @@ def _uniform_trees(seeds: UInt32[Array, "P leaves 2"], like: PyTree) -> tuple[Py
 
 
 def init(key: PRNGKeyArray, centre: PyTree, spread: PyTree, particles: int) -> Swarm:
-    """Particles uniform within `spread` (a number, or a pytree like `centre`) of `centre`, and the first on it."""
+    """Starts a swarm.
+
+    Args:
+        key: A random key.
+        centre: A pytree of float32 arrays. The first particle starts on it.
+        spread: How far from it the others start, uniformly: a number, or a pytree like `centre`.
+        particles: How many there are.
+
+    Returns:
+        The swarm, with no particle scored yet.
+
+    Example:
+        >>> sp.optim.swarm.init(jax.random.key(0), np.zeros(5, np.float32), spread=1.0, particles=40).position.shape
+        (40, 5)
+    """
     spread = jax.tree.map(jnp.float32, jax.tree.broadcast(spread, centre))
     place, push = draw(key, jnp.arange(particles), centre)
     position = jax.tree.map(lambda c, s, u: (c + s * (2 * u - 1)).at[0].set(c), centre, spread, place)
@@ -106,14 +128,19 @@ def init(key: PRNGKeyArray, centre: PyTree, spread: PyTree, particles: int) -> S
     return Swarm(position, velocity, position, unscored, jnp.ones(particles, bool), centre, spread, jnp.int32(0))
 
 
+def select(swarm: Swarm, particles: Int[np.ndarray, " Q"]) -> Swarm:
+    """Returns a swarm of the particles with these numbers, on the host."""
+    split = {name: getattr(swarm, name) for name, layout in _LAYOUT._asdict().items() if layout == SPLIT}
+    return swarm._replace(**jax.tree.map(lambda x: np.asarray(x)[particles], split))
+
+
 def distribute(swarm: Swarm, particles: int, mesh: Mesh) -> Swarm:
     """Splits the swarm evenly over `mesh`, whatever number of devices it was last padded for."""
     padded = particles + -particles % mesh.size
     if len(swarm.real) != padded:
         rows = np.minimum(np.arange(padded), particles - 1)
-        position, velocity, best_position, best_fitness = jax.tree.map(lambda x: np.asarray(x)[rows], swarm[:4])
-        real = np.arange(padded) < particles
-        swarm = Swarm(position, velocity, best_position, np.where(real, best_fitness, np.inf), real, *swarm[5:])  # type: ignore[arg-type]
+        swarm, real = select(swarm, rows), np.arange(padded) < particles
+        swarm = swarm._replace(best_fitness=np.where(real, swarm.best_fitness, np.inf), real=real)  # type: ignore[arg-type]
     return jax.device_put(swarm, jax.tree.map(lambda spec: NamedSharding(mesh, spec), _LAYOUT))
 
 
@@ -127,12 +154,23 @@ def step(
     chunk: int | None = None,
     mesh: Mesh | None = None,
 ) -> tuple[Swarm, StepInfo]:
-    """Scores every particle (lower is better), keeps each one's best, and moves it.
+    """Scores every particle, keeps each one's best, and moves it.
 
     Args:
-        rescore: true when `fitness` has changed since the last step, so that the bests must be scored again.
-        chunk: how many particles a device scores at once; all by default.
-        mesh: the devices that `distribute` split the swarm over.
+        key: A random key.
+        swarm: From `init` or from the step before.
+        fitness: A pure function of one position. Lower is better, and a value that is not finite never wins.
+        settings: The coefficients.
+        rescore: True when `fitness` has changed since the last step, so that the bests must be scored again.
+        chunk: How many particles a device scores at once. By default, all.
+        mesh: The devices that `distribute` split the swarm over.
+
+    Returns:
+        The moved swarm, whose `leader` is the best position so far, and this step's figures.
+
+    Example:
+        >>> state = sp.optim.swarm.init(jax.random.key(0), np.ones(5, np.float32), spread=1.0, particles=40)
+        >>> state, info = sp.optim.swarm.step(jax.random.key(1), state, jnp.linalg.norm, sp.optim.swarm.Settings())
     """
 
     def on_device(swarm: Swarm) -> tuple[Swarm, StepInfo]:
@@ -155,6 +193,36 @@ def step(
     if mesh is None:
         return on_device(swarm)
     return jax.shard_map(on_device, mesh=mesh, in_specs=(_LAYOUT,), out_specs=(_LAYOUT, WHOLE), check_vma=False)(swarm)
+
+
+def trainer(particles: int, spread: PyTree, settings: Settings, **options: Any) -> Trainer:
+    """Returns the swarm as a trainer, with its particles split over the devices.
+
+    Args:
+        particles: How many there are.
+        spread: How far from the given weights they start: a number, or a pytree like the weights.
+        settings: The coefficients. They are leaves of the step, so swarms that differ in them compile once.
+        **options: Further attributes of `Trainer`, such as `images_per_step`.
+
+    Example:
+        >>> sp.optim.swarm.trainer(24, 0.1, sp.optim.swarm.Settings(iterations=40))
+        Trainer(swarm, 40 steps)
+    """
+    return Trainer(
+        name="swarm",
+        steps=int(np.asarray(settings.iterations)),
+        init=lambda key, centre: compiled(init, ("particles",), brief=True)(key, centre, spread, particles),
+        step=jax.tree_util.Partial(_trainer_step, settings),
+        params=operator.attrgetter("leader"),
+        place=lambda swarm, mesh: distribute(swarm, particles, mesh),
+        **options,
+    )
+
+
+def _trainer_step(settings: Settings, key: PRNGKeyArray, swarm: Swarm, objective: Objective) -> tuple[Swarm, dict]:
+    options: dict[str, Any] = {"rescore": objective.changed, "chunk": objective.chunk, "mesh": objective.mesh}
+    swarm, info = step(key, swarm, objective, settings, **options)
+    return swarm, info._asdict()
 
 
 def _score(swarm: Swarm, fitness: Fitness, rescore: ArrayLike | None, chunk: int) -> tuple[Array, Array]:
@@ -200,7 +268,7 @@ def _move(swarm: Swarm, better: Array, seeds: Array, weight: Array, settings: Se
             return jnp.clip(weight * v + settings.c1 * r1 * (own - x) + settings.c2 * r2 * (leader - x), -limit, limit)
 
         # Each update reads the array that the one before has written, or XLA would compute that one twice.
-        x, v, own = get(swarm[:3])
+        x, v, own = get((swarm.position, swarm.velocity, swarm.best_position))
         best = put(swarm.best_position, lambda x, own: jax.vmap(jnp.where)(get(better), x, own), x, own)
         randoms = _uniform_trees(get(seeds), swarm.leader)
         velocity = put(swarm.velocity, accelerate, x, v, get(best), swarm.leader, swarm.spread, *randoms)

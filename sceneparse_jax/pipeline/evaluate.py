@@ -1,12 +1,10 @@
 """Scoring a model, or any tool's masks, against the true masks."""
 
-import dataclasses
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,45 +12,21 @@ import numpy as np
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Classes, Dataset, Example, Mask, evaluation_split, match_classes
 from sceneparse_jax.data.dataset import pixel_digest
+from sceneparse_jax.decide import SolverSource
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.metrics import Metrics, confusion_matrix
-from sceneparse_jax.models.crf_model import BeamModel
-from sceneparse_jax.models.model import Model
-from sceneparse_jax.pipeline.parse import parse
+from sceneparse_jax.models import Model
+from sceneparse_jax.pipeline.parse import all_rules, parse
 from sceneparse_jax.predictions.inputs import find_predictions
 from sceneparse_jax.predictions.outputs import read_labels
 from sceneparse_jax.regions.geometry import borders, class_counts
-from sceneparse_jax.report import reports
-from sceneparse_jax.report.gallery import Card, mask_card, parse_card, worst
-from sceneparse_jax.results import Parse
+from sceneparse_jax.report.gallery import Card, mask_card, worst
+from sceneparse_jax.results import Evaluation, Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
-from sceneparse_jax.runtime import files
 from sceneparse_jax.runtime.parallel import thread_map
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Metrics):
-    """The metrics of the final labels, and what lies behind them."""
-
-    classes: Classes
-    stages: dict[str, Metrics]  # "leaves" and "search", or "predictions"
-    figures: dict[str, Any]  # what metrics.json holds
-    cards: list[Card]
-
-    def write(self, out: str | os.PathLike, subtitle: str = "", history: Path | None = None) -> Path:
-        """Writes metrics.json and the report, whose path it returns. `history` is a run's history.jsonl."""
-        files.write_json(Path(out) / "metrics.json", self.figures)
-        report = Path(out) / "evaluation.html"
-        reports.write_evaluation(report, subtitle, self.figures, self.classes, self.cards, _read_history(history))
-        return report
-
-    def _repr_html_(self) -> str:
-        return reports.evaluation_fragment(self.figures, self.classes)
-
-
-class _Scored(NamedTuple):
-    """One image."""
-
+class _ImageFigures(NamedTuple):
     confusions: dict[str, np.ndarray]  # by stage, the final one last
     broken: dict[str, list[Rule]]  # by the truth, then by stage
     extras: dict[str, float]  # figures that are averaged over the images that have them
@@ -60,15 +34,27 @@ class _Scored(NamedTuple):
     trained_on: bool = False
 
 
-def evaluate(model: Model | BeamModel, data: Dataset, *, rules: RuleSource = None) -> Evaluation:
+def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None, solver: SolverSource = None) -> Evaluation:
     """Scores a model on the test split, or else the validation split, or else all of the data.
 
-    Classes are matched by name. Unknown pixels count in no figure. `rules` hold beside the model's own.
+    Args:
+        model: From `fit` or `load`.
+        data: Its classes are matched to the model's by name. Unknown pixels count in no figure.
+        rules: Triples, or a rules.toml. They hold beside the model's own.
+        solver: As for `parse`.
+
+    Returns:
+        The figures of the final labels, and of each stage, class and image.
+
+    Raises:
+        InputError: If a file cannot be read, a mask holds a class that the model lacks, or no pixel is labelled.
+
+    Example:
+        >>> sp.evaluate(model, data).pixel_accuracy > 0.5
+        True
     """
-    added = as_rules(rules, model.classes.names)
-    held = as_rules([*model.rules, *added], model.classes.names)
-    data = match_classes(data, model.classes)
-    return evaluate_parser(lambda image: parse(model, image, rules=added), data, held, model.trained_on)
+    held, data = all_rules(model, rules), match_classes(data, model.classes)
+    return evaluate_parser(lambda image: parse(model, image, rules=held, solver=solver), data, held, model.trained_on)
 
 
 def evaluate_parser(
@@ -76,7 +62,7 @@ def evaluate_parser(
 ) -> Evaluation:
     """Scores any function from an image to its parse in the data's classes. `rules` are only counted."""
 
-    def score(example: Example) -> _Scored:
+    def score(example: Example) -> _ImageFigures:
         image, truth = example.read()
         result = parser(image)
         labels = {"leaves": result.scores.argmax(axis=1), "search": result.region_labels}
@@ -88,8 +74,8 @@ def evaluate_parser(
             extras["scene_accuracy"] = float(result.scene == example.scene)
         if result.tree is not None and accuracy is not None:
             extras["tree_coverage"] = tree_coverage(result, truth)
-        card = parse_card(example.name, accuracy, result, truth)
-        return _Scored(confusions, violations, extras, card, pixel_digest(image) in trained_on)
+        card = result.card(example.name, accuracy, truth)
+        return _ImageFigures(confusions, violations, extras, card, pixel_digest(image) in trained_on)
 
     return _gather(score, evaluation_split(data), rules)
 
@@ -100,7 +86,7 @@ def evaluate_predictions(folder: str | os.PathLike, data: Dataset, *, rules: Rul
     counted = as_rules(rules, data.classes.names)
     paths = find_predictions(Path(folder), data.examples)
 
-    def score(example: Example) -> _Scored:
+    def score(example: Example) -> _ImageFigures:
         image, truth = example.read()
         predicted = read_labels(paths[example.name], data.classes)
         if predicted.shape != truth.shape:
@@ -108,7 +94,7 @@ def evaluate_predictions(folder: str | os.PathLike, data: Dataset, *, rules: Rul
             raise InputError(f"{paths[example.name]} is {found}, but its image is {wanted}. Save it at that size.")
         confusions, violations = _compare(truth, {"predictions": predicted}, data.classes, counted)
         card = mask_card(example.name, _accuracy(confusions["predictions"]), image, predicted, truth)
-        return _Scored(confusions, violations, {}, card)
+        return _ImageFigures(confusions, violations, {}, card)
 
     return _gather(score, data, counted)
 
@@ -134,7 +120,7 @@ def tree_coverage(result: Parse, truth: Mask) -> float:
     return float(jax.jit(rnn.coverage)(graph, rnn.pad_tree(children, len(graph.area))))
 
 
-def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[Rule]) -> Evaluation:
+def _gather(score: Callable[[Example], _ImageFigures], data: Dataset, rules: Sequence[Rule]) -> Evaluation:
     """Sums the images' results as they arrive, so that memory does not grow with their pixels."""
     confusions: dict[str, np.ndarray] = {}
     violations: dict[str, Counter[Rule]] = defaultdict(Counter)
@@ -180,12 +166,3 @@ def _gather(score: Callable[[Example], _Scored], data: Dataset, rules: Sequence[
         "per_image": images,
     }
     return Evaluation(final.confusion, data.classes, stages, figures, cards)
-
-
-def _read_history(path: Path | None) -> list[dict[str, Any]]:
-    if path is None or not path.exists():
-        return []
-    try:
-        return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it: only the training curves need it.") from None

@@ -1,62 +1,72 @@
 """One image, from its pixels to its labels, tree and scene class."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from jaxtyping import Bool, Float
-from scipy.special import softmax
-
-from sceneparse_jax import rnn
 from sceneparse_jax.data import Image, as_image
-from sceneparse_jax.decide import decide
-from sceneparse_jax.models.crf_model import BeamModel, parse_beam
-from sceneparse_jax.models.model import Model
-from sceneparse_jax.models.region_graph import Scene, make_scene
+from sceneparse_jax.decide import LabellingProblem, SolverSource, as_solver, explain, label, make_problem
+from sceneparse_jax.models import Model
 from sceneparse_jax.regions import resize_nearest
-from sceneparse_jax.results import Merge, Parse
-from sceneparse_jax.rules import Rule, RuleSource, as_rules
-from sceneparse_jax.scorers.cells import cell_scores
+from sceneparse_jax.results import Parse
+from sceneparse_jax.rules import Rule, RuleSource, as_rules, own_relations
 
 
-class Reading(NamedTuple):
-    """What the recursive network makes of n regions."""
+def parse(model: Model, image: Any, *, rules: RuleSource = None, solver: SolverSource = None) -> Parse:
+    """Labels every pixel of an image, builds its tree and names its scene.
 
-    scores: Float[np.ndarray, "n K"]
-    tree: tuple[Merge, ...]
-    subtrees: Bool[np.ndarray, "n-1 n"]
-    summary: Float[np.ndarray, " H"]  # the mean of all node vectors
+    Args:
+        model: From `fit`, `load` or `load_shipped`.
+        image: An array, a Pillow image or a path.
+        rules: Triples, or a rules.toml. They hold beside the model's own.
+        solver: In place of the model's own: a name from `crf.SOLVERS`, a `crf.Settings`, or a function from a
+            `LabellingProblem` to each region's class. If its answer breaks a rule, the default search mends it.
 
+    Returns:
+        The labels and regions at the image's size, the regions' scores, the tree and the scene class.
 
-def parse(model: Model | BeamModel, image: Any, *, rules: RuleSource = None) -> Parse:
-    """Labels an image: an array, a Pillow image or a path. `rules` hold beside the model's own.
+    Raises:
+        InputError: If the image cannot be read, or a rule or the solver is wrong.
 
-    The result has `.labels` and `.regions` at the image's size, `.scores` per region, `.tree` and `.scene`.
+    Example:
+        >>> result = sp.parse(model, image, rules=[("sky", "below", "grass")])
+        >>> result.labels.shape == image.shape[:2]
+        True
     """
-    image, names = as_image(image), model.classes.names
-    held = as_rules([*model.rules, *as_rules(rules, names)], names)
-    if isinstance(model, BeamModel):
-        return parse_beam(model, image, held)
-    return parse_scene(model, image, cut_scene(model, image), held)
+    image = as_image(image)
+    return parse_segmented(model, image, model.segment(image), rules=rules, solver=solver)
 
 
-def cut_scene(model: Model, image: Image) -> Scene:
-    return make_scene(image, cell_scores(model.scorer, model.encoder, image, model.config.image.tile), model.config)
+def parse_segmented(
+    model: Model, image: Image, segmented: Any, *, rules: RuleSource = None, solver: SolverSource = None
+) -> Parse:
+    """Does the rest of `parse` after `model.segment`, whose work the variants of one model can share."""
+    held, (scored, tree, scene) = all_rules(model, rules), model.analyse(segmented)
+    labels = label(scored, model.classes, held, model.smoothing, as_solver(solver, model.config))
+    changes, regions = explain(scored, labels, model.classes, held), resize_nearest(scored.regions, image.shape)
+    return Parse(image, model.classes, regions, scored.scores, labels, changes, tree, scene)
 
 
-def parse_scene(model: Model, image: Image, scene: Scene, held: tuple[Rule, ...]) -> Parse:
-    """The network and the search, on an image that is already cut. Exactly the rules in `held` hold."""
-    reading = read_graph(model.network, model.standard(scene.graph))
-    groups = reading.subtrees if model.config.search.subtrees else None
-    labels, changes = decide(scene.image, scene.regions, reading.scores, model.classes, held, model.smoothing, groups)
+def labelling_problem(model: Model, image: Any, *, rules: RuleSource = None) -> LabellingProblem:
+    """Returns the problem that `parse` gives its solver. Its regions are those of `parse(model, image).regions`.
 
-    regions, kind = resize_nearest(scene.regions, image.shape), model.scene_classifier(reading.summary)
-    return Parse(image, model.classes, regions, reading.scores, labels, changes, reading.tree, kind)
+    Args:
+        model: From `fit`, `load` or `load_shipped`.
+        image: An array, a Pillow image or a path.
+        rules: Triples, or a rules.toml. They are constraints beside the model's own.
+
+    Returns:
+        The arguments of `crf.solve`, in order.
+
+    Raises:
+        InputError: If the image cannot be read, or a rule is wrong.
+
+    Example:
+        >>> solution = sp.crf.solve(*sp.labelling_problem(model, image))
+    """
+    scored = model.analyse(model.segment(as_image(image))).scored
+    return make_problem(scored, model.classes, all_rules(model, rules), model.smoothing)
 
 
-def read_graph(network: rnn.Params, graph: rnn.Graph) -> Reading:
-    size = int(graph.size)
-    found = rnn.trim(rnn.predict(network, graph), size)
-    merges = zip(found.children.tolist(), found.scores.tolist(), softmax(found.node_logits, axis=1), strict=True)
-    tree = tuple(Merge(tuple(children), score, probabilities) for children, score, probabilities in merges)
-    subtrees = rnn.subtrees(np.asarray(found.children), size)
-    return Reading(softmax(found.leaf_logits, axis=1), tree, subtrees, np.mean(found.vectors, axis=0))
+def all_rules(model: Model, rules: RuleSource) -> tuple[Rule, ...]:
+    """Returns the model's rules and these, each once."""
+    names = model.classes.names
+    return as_rules([*model.rules, *as_rules(rules, names, own_relations(model.rules))], names)

@@ -7,12 +7,22 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from sceneparse_jax.config import defaults
 from sceneparse_jax.data import Classes, Image, Mask, as_classes, as_image, from_arrays
-from sceneparse_jax.decide import HeldOut, Smoothing, decide, tune, tune_sharpening
+from sceneparse_jax.decide import (
+    HeldOut,
+    ScoredRegions,
+    Smoothing,
+    SolverSource,
+    as_solver,
+    explain,
+    label,
+    tune,
+    tune_sharpening,
+)
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.limits import MAX_REGIONS
 from sceneparse_jax.regions import Sharpening, class_counts, cut, region_means, resize_nearest, sharpen, shrink
-from sceneparse_jax.regions.geometry import Regions
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import RuleSource, as_rules
 from sceneparse_jax.scorers.given import as_log_probs, channels_last
@@ -36,6 +46,7 @@ class Given(NamedTuple):
     image: Image
     log_probs: Float[np.ndarray, "h w K"]
     classes: Classes
+    full_shape: tuple[int, ...]
 
 
 def refine(
@@ -47,6 +58,7 @@ def refine(
     layout: str | None = None,
     kind: str | None = None,
     tuning: Tuning | None = None,
+    solver: SolverSource = None,
 ) -> Parse:
     """Sharpens class scores along the image's edges, and finds the likeliest labels that break no rule.
 
@@ -59,16 +71,27 @@ def refine(
         layout: "hwk" or "khw", needed only where the shape is ambiguous.
         kind: "probabilities" or "logits", needed only where the values are.
         tuning: From `tune_refine`.
+        solver: As for `parse`. By default, the default search.
+
+    Returns:
+        The labels and regions at the image's size, and the regions' scores. There is no tree.
+
+    Raises:
+        InputError: If the image or the scores cannot be read, their form is in doubt, or a rule is wrong.
 
     Example:
-        refine(image, logits, classes=["sky", "grass"], rules=[("sky", "below", "grass")]).labels
+        >>> logits = np.array([[[0.0, 3.0]], [[1.0, 0.0]]])  # grass above sky, on a grid of 2 × 1
+        >>> result = sp.refine(image, logits, classes=["sky", "grass"], rules=[("sky", "below", "grass")], layout="hwk")
+        >>> np.unique(result.labels).tolist()
+        [1]
     """
     image, tuning = as_image(image), tuning or Tuning()
     given = read_given(image, scores, classes, layout, kind)
     held = as_rules(rules, given.classes.names)
-    regions, means = _scored_regions(given, tuning.sharpening)
-    labels, changes = decide(given.image, regions, means, given.classes, held, tuning.smoothing)
-    return Parse(image, given.classes, resize_nearest(regions, image.shape), means, labels, changes)
+    scored = _scored_regions(given, tuning.sharpening)
+    labels = label(scored, given.classes, held, tuning.smoothing, as_solver(solver, defaults()))
+    changes = explain(scored, labels, given.classes, held)
+    return Parse(image, given.classes, resize_nearest(scored.regions, image.shape), scored.scores, labels, changes)
 
 
 def tune_refine(
@@ -79,10 +102,27 @@ def tune_refine(
     layout: str | None = None,
     kind: str | None = None,
 ) -> tuple[Tuning, dict[str, Any]]:
-    """Chooses sharpening and smoothing on a few (image, scores, true mask), and says how they did on those.
+    """Chooses the sharpening and the smoothing of `refine` on a few true masks.
 
-    Masks hold class ids, and -1 or 255 for unknown. A default gives way only to a setting that is clearly better,
-    which takes at least three masks. Use images that the network was not trained on.
+    A default gives way only to a setting that is clearly better, which takes at least three masks.
+
+    Args:
+        examples: Triples of an image, its scores and its mask, which holds class ids and -1 or 255 for unknown. Use
+            images that the network was not trained on.
+        classes: A name for each channel.
+        rules: As for `refine`.
+        layout: As for `refine`.
+        kind: As for `refine`.
+
+    Returns:
+        The `tuning` for `refine`, and its figures on these masks.
+
+    Raises:
+        InputError: If there is no example, or one cannot be read.
+
+    Example:
+        >>> scores = 3.0 * np.eye(len(data.classes))[mask]
+        >>> tuning, figures = tune_refine([(image, scores, mask)] * 3, classes=data.classes)
     """
     classes = as_classes(classes)
     labelled: list[tuple[Given, Mask]] = []
@@ -98,9 +138,9 @@ def tune_refine(
     sharpening = tune_sharpening([(given.image, given.log_probs, mask) for given, mask in labelled])
     held_out = []
     for given, mask in labelled:
-        regions, means = _scored_regions(given, sharpening)
-        held_out.append(HeldOut(given.image, regions, means, class_counts(regions, mask, len(classes))))
-    smoothing, _, figures = tune(jax.random.key(0), held_out, classes, held)
+        scored = _scored_regions(given, sharpening)
+        held_out.append(HeldOut(scored, class_counts(scored.regions, mask, len(classes))))
+    smoothing, _, figures = tune(jax.random.key(0), held_out, classes, as_solver(None, defaults()), held)
     return Tuning(sharpening, smoothing), figures
 
 
@@ -114,10 +154,10 @@ def read_given(image: Image, scores: Any, classes: ClassSource, layout: str | No
     elif named is None:
         named = as_classes([f"class_{index}" for index in range(channels)])
     small = shrink(image, min(WORKING_PIXELS, WORKING_SCORES // channels))
-    return Given(small, as_log_probs(view, source, kind, small.shape), named)
+    return Given(small, as_log_probs(view, source, kind, small.shape), named, image.shape)
 
 
-def _scored_regions(given: Given, sharpening: Sharpening) -> tuple[Regions, Float[np.ndarray, "n K"]]:
+def _scored_regions(given: Given, sharpening: Sharpening) -> ScoredRegions:
     probabilities = sharpen(given.image, given.log_probs, sharpening)
     regions = cut(given.image, probabilities, most=MAX_REGIONS)  # no tree is built, so a crowd costs little
-    return regions, region_means(regions, probabilities)
+    return ScoredRegions(given.image, regions, region_means(regions, probabilities), output_shape=given.full_shape)

@@ -4,132 +4,141 @@ import dataclasses
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-import safetensors.numpy
-
-from sceneparse_jax import rnn
-from sceneparse_jax.config.schema import resolve
+from sceneparse_jax.config import plain, resolve
 from sceneparse_jax.data import Classes
 from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.features.descriptors import Encoder
-from sceneparse_jax.models.crf_model import BeamModel
-from sceneparse_jax.models.model import Model
-from sceneparse_jax.models.region_graph import Standard
-from sceneparse_jax.models.scene_classifier import SceneClassifier
-from sceneparse_jax.rules import Evidence, Rule, as_rules, write_rules
-from sceneparse_jax.runtime import files
-from sceneparse_jax.scorers import boost, unaries
-from sceneparse_jax.scorers import cells as scorer
+from sceneparse_jax.features.descriptors import DescriptorFunction
+from sceneparse_jax.models import KINDS, Model
+from sceneparse_jax.rules import Evidence, Relation, Rule, as_rules, own_relations, write_rules
+from sceneparse_jax.runtime import files, serialise
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, ARRAYS, RULES = "model.json", "model.safetensors", "model_rules.toml"
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
-def save(model: Model | BeamModel, folder: str | os.PathLike[str]) -> None:
-    """Writes a model into a folder. One that holds a different model is refused."""
+def save(model: Model, folder: str | os.PathLike[str]) -> None:
+    """Writes a model into a folder, as arrays and text.
+
+    Args:
+        model: From `fit` or `load`. A trainer, descriptor or relation of your own is only named.
+        folder: It is made if need be.
+
+    Raises:
+        InputError: If the folder holds a different model.
+
+    Example:
+        >>> sp.save(model, "my_model")
+    """
     folder = Path(folder)
-    parts, own = _contents(model)
-    arrays = safetensors.numpy.save(
-        {
-            f"{part}.{field}": np.asarray(value, order="C")
-            for part, record in parts.items()
-            for field, value in record.items()
-            if field != "names"
-        }
-    )
+    trees, own = model.contents()
+    arrays = serialise.to_bytes(trees)
     description = {
         "format": FORMAT,
         "arrays_sha256": hashlib.sha256(arrays).hexdigest(),
-        "config": model.config.to_dict(),
+        "config": plain(model.config.to_dict()),
         "classes": dataclasses.asdict(model.classes),
         **own,
+        "smoothing": model.smoothing._asdict(),
         "evidence": [{"rule": rule, **evidence._asdict()} for rule, evidence in model.evidence.items()],
         "figures": model.figures,
         "trained_on": sorted(model.trained_on),
     }
-    checksum = _checksum(description)
-    if (folder / DESCRIPTION).exists():
-        if _read_description(folder)["checksum"] != checksum or load(folder).rules != model.rules:
+    if holds_model(folder):
+        saved = read_description(folder)
+        same = saved["arrays_sha256"] == description["arrays_sha256"] and _attributes(saved) == _attributes(description)
+        if not same or as_rules(folder / RULES, model.classes.names, own_relations(model.rules)) != model.rules:
             raise InputError(f"{folder} already holds another model. Name another folder.")
         return
     files.write_bytes(folder / ARRAYS, arrays)
     write_rules(folder / RULES, model.rules, model.evidence)
-    files.write_json(folder / DESCRIPTION, description | {"checksum": checksum})  # last: it marks the model as whole
+    files.write_json(folder / DESCRIPTION, description | {"checksum": _checksum(description)})  # it marks a whole model
 
 
-def _contents(model: Model | BeamModel) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-    """What differs between the two kinds of model: the arrays of each part, and entries for the description."""
-    if isinstance(model, BeamModel):
-        constraints = {"never_seen": model.never_seen}
-        return {"forest": model.forest._asdict(), "tables": model.tables._asdict(), "constraints": constraints}, {}
-    parts = {
-        "scorer": model.scorer._asdict(),
-        "standard": model.standard._asdict(),
-        "network": model.network._asdict(),
-        "scene": model.scene_classifier._asdict(),
-    }
-    return parts, {
-        "encoder": model.encoder._asdict(),
-        "scenes": model.scene_classifier.names,
-        "smoothing": model.smoothing._asdict(),
-    }
+def load(
+    folder: str | os.PathLike[str], *, descriptor: DescriptorFunction | None = None, relations: Sequence[Relation] = ()
+) -> Model:
+    """Reads the model in a folder, with the rules that its model_rules.toml now holds. No code is run from it.
 
+    Args:
+        folder: From `save`, or a run folder of any release.
+        descriptor: The function of your own that the model was trained with, if any.
+        relations: The relations of your own that its rules name, if any.
 
-def load(folder: str | os.PathLike[str]) -> Model | BeamModel:
-    """Reads the model in a run folder, with the rules that its model_rules.toml now holds."""
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If a file is missing, damaged or too new, or the model needs a descriptor or a relation that is
+            not given. The message names it.
+
+    Example:
+        >>> sp.save(model, "my_model")
+        >>> model = sp.load("my_model")
+    """
     folder = Path(folder)
-    description = _read_description(folder)
+    saved = read_description(folder)
     content = (folder / ARRAYS).read_bytes() if (folder / ARRAYS).is_file() else b""
-    if hashlib.sha256(content).hexdigest() != description["arrays_sha256"]:
+    if hashlib.sha256(content).hexdigest() != saved["arrays_sha256"]:
         raise InputError(f"{folder / ARRAYS} is missing, cut short or changed. Copy the model again, or train again.")
-    arrays = safetensors.numpy.load(content)
-
-    def part(name: str) -> dict[str, Any]:
-        return {key.removeprefix(f"{name}."): value for key, value in arrays.items() if key.startswith(f"{name}.")}
-
-    config, table = resolve(description["config"]), description["classes"]
-    classes = Classes(tuple(table["names"]), tuple(table["ids"]), tuple(map(tuple, table["colors"])))
-    rules, trained_on = as_rules(folder / RULES, classes.names), frozenset(description["trained_on"])
-    if config.model == "beam":
-        forest, tables = jax.device_put(boost.Forest(**part("forest"))), unaries.Tables(**part("tables"))
-        return BeamModel(config, classes, forest, tables, part("constraints")["never_seen"], rules, trained_on)
-    return Model(
-        config=config,
-        classes=classes,
-        encoder=Encoder(**description["encoder"]),
-        scorer=jax.device_put(scorer.KINDS[config.scorer.kind](**part("scorer"))),
-        standard=Standard(**part("standard")),
-        network=rnn.Params(**part("network")),
-        scene_classifier=SceneClassifier(tuple(description["scenes"]), **part("scene")),
-        smoothing=Smoothing(**description["smoothing"] | {"bias": tuple(description["smoothing"]["bias"])}),
-        rules=rules,
-        evidence={Rule(*entry.pop("rule")): Evidence(**entry) for entry in description["evidence"]},
-        figures=description["figures"],
-        trained_on=trained_on,
-    )
+    attributes = _attributes(saved)
+    rules = as_rules(folder / RULES, attributes["classes"].names, relations)
+    arrays, _ = serialise.read(folder / ARRAYS)
+    return KINDS[attributes["config"].model].restore(arrays, saved, descriptor, rules=rules, **attributes)
 
 
-def load_shipped(name: str = "default") -> Model | BeamModel:
-    """A model for outdoor scenes that comes with the package: "default", or "classic", which downloads nothing."""
+def load_shipped(name: str = "default") -> Model:
+    """Reads a model for outdoor scenes that comes with the package.
+
+    Args:
+        name: "default", which downloads DINOv2 on first use, or "classic", which downloads nothing.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If there is no such model.
+
+    Example:
+        >>> len(sp.load_shipped("classic").classes)
+        8
+    """
     shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{DESCRIPTION}"))
     if name not in shipped:
         raise InputError(f"There is no shipped model {name!r}. Use one of: {', '.join(shipped)}.")
     return load(SHIPPED / name)
 
 
+def holds_model(folder: Path) -> bool:
+    return (folder / DESCRIPTION).exists()
+
+
+def _attributes(saved: dict[str, Any]) -> dict[str, Any]:
+    """Returns the attributes that every kind of model has, but for the rules."""
+    table, smoothing = saved["classes"], Smoothing(**saved.get("smoothing", {}))
+    return {
+        "config": resolve(saved["config"]),
+        "classes": Classes(tuple(table["names"]), tuple(table["ids"]), tuple(map(tuple, table["colors"]))),
+        "smoothing": smoothing._replace(bias=tuple(smoothing.bias)),
+        "evidence": {Rule(*entry["rule"]): Evidence(*map(entry.get, Evidence._fields)) for entry in saved["evidence"]},
+        "figures": saved["figures"],
+        "trained_on": frozenset(saved["trained_on"]),
+    }
+
+
 def _checksum(description: dict[str, Any]) -> str:
-    """Of the content and not the bytes, so that a change of line endings is no edit."""
+    """It is of the content and not the bytes, so that a change of line endings is no edit."""
     content = {key: value for key, value in description.items() if key != "checksum"}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> dict[str, Any]:
+    """Returns the checked content of a folder's model.json."""
     path = folder / DESCRIPTION
     if not path.is_file():
         unfinished = " Its training has not finished: run `sceneparse train` again." * (folder / "run.json").exists()

@@ -18,7 +18,7 @@ from sceneparse_jax.data.folders import fold_case
 from sceneparse_jax.data.images import open_picture
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.report import pictures
-from sceneparse_jax.report.gallery import Card, parse_card, worst
+from sceneparse_jax.report.gallery import Card, worst
 from sceneparse_jax.report.reports import Labelled, write_predictions
 from sceneparse_jax.results import Parse
 from sceneparse_jax.runtime import files
@@ -54,7 +54,7 @@ def label_images(
         confidence = float(np.average(parse.confidence, weights=parse.areas))
         by_rules = sum(change.rule is not None for change in parse.changes)
         summary = Labelled(name, name + OVERLAY, parse.cover, confidence, by_rules, parse.scene)
-        return summary, parse.classes, parse_card(name, confidence, parse)
+        return summary, parse.classes, parse.card(name, confidence)
 
     failures: dict[str, str] = {}
     done: list[Labelled] = []

@@ -11,8 +11,6 @@ from sceneparse_jax.data.dataset import Classes, Image, Mask
 from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.report import pictures
 from sceneparse_jax.report.page import Gallery, data_url, percent
-from sceneparse_jax.results import Parse
-from sceneparse_jax.rules import Rule
 
 SHOWN = 60
 SIDE, THUMBNAIL_SIDE = 560, 160
@@ -28,24 +26,9 @@ class Card(NamedTuple):
     details: dict[str, Any]
 
 
-def parse_card(name: str, quality: float | None, parse: Parse, truth: Mask | None = None) -> Card:
-    details = {
-        "scene": parse.scene,
-        "before": parse.scores.argmax(axis=1).tolist(),
-        "confidence": np.rint(100 * parse.confidence).astype(int).tolist(),
-        "rules": {int(change.region): str(Rule(*change.rule)) for change in parse.changes if change.rule},
-    }
-    if parse.tree:
-        details["merges"] = [
-            [*map(int, merge.children), int(merge.probabilities.argmax()), round(float(merge.score), 2)]
-            for merge in parse.tree
-        ]
-    return _card(name, quality, parse.image, parse.regions, parse.region_labels, truth, details)
-
-
 def mask_card(name: str, quality: float | None, image: Image, predicted: Mask, truth: Mask) -> Card:
     """For another tool's mask, in which each class stands in for one region."""
-    return _card(name, quality, image, predicted + 1, np.arange(-1, int(predicted.max()) + 1), truth, {})
+    return make_card(name, quality, image, predicted + 1, np.arange(-1, int(predicted.max()) + 1), truth, {})
 
 
 def worst(cards: Iterable[Card]) -> list[Card]:
@@ -63,7 +46,7 @@ def gallery(cards: list[Card], classes: Classes, total: int, quality: str) -> Ga
     return Gallery("Images", f"Lowest {quality} first.{some}", content)
 
 
-def _card(
+def make_card(
     name: str,
     quality: float | None,
     image: Image,

@@ -1,6 +1,7 @@
 """Pictures of labels. A label is a position in `Classes`, or -1 for unknown."""
 
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,8 +48,8 @@ def contact_sheet(examples: Sequence[tuple[str, Image, Labels]], classes: Classe
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 13)
     tiles = [overlay(image, labels, classes, _TILE) for _, image, labels in examples]
     width, height = _TILE + _GAP, max((len(tile) for tile in tiles), default=0) + _LINE + _GAP
-    legend_top = _GAP + -(-len(tiles) // columns) * height
-    size = (_GAP + columns * width, legend_top + -(-len(classes) // columns) * _LINE + _GAP)
+    legend_top = _GAP + math.ceil(len(tiles) / columns) * height
+    size = (_GAP + columns * width, legend_top + math.ceil(len(classes) / columns) * _LINE + _GAP)
     sheet = PIL.Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(sheet)
     for index, ((name, _, _), tile) in enumerate(zip(examples, tiles, strict=True)):

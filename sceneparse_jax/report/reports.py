@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sceneparse_jax.data.dataset import Classes
+from sceneparse_jax.data.dataset import Classes, Image
 from sceneparse_jax.report import page, pictures
 from sceneparse_jax.report.gallery import Card, gallery
 from sceneparse_jax.report.page import Cell, Confusion, Headline, Plots, Table, count_cell, percent, share_cell
-from sceneparse_jax.results import Parse
+from sceneparse_jax.report.tables import MEASURES, Row, results_table
 
 Figures = Mapping[str, Any]  # what metrics.json holds
 
 STAGES = {"leaves": "Leaves alone", "search": "After the search", "predictions": "Predictions"}
-MEASURES = {"pixel_accuracy": "Pixel accuracy", "mean_iou": "Mean IoU", "class_accuracy": "Class accuracy"}
-EXTRAS = {"scene_accuracy": "Scene accuracy", "tree_coverage": "Tree coverage"}
 
 
 class Labelled(NamedTuple):
@@ -35,11 +33,9 @@ def write_evaluation(
 ) -> None:
     from sceneparse_jax.report.plots import training_curves  # matplotlib is slow to import
 
-    measures = MEASURES | EXTRAS
-    headline = {label: percent(figures[key]) for key, label in measures.items() if figures.get(key) is not None}
     counts = list(figures["stages"].values())[-1]["confusion"]
     sections: list[page.Section] = [
-        Headline(headline | {"Images": f"{figures['images']:,}"}),
+        Headline(headline_shares(figures) | {"Images": f"{figures['images']:,}"}),
         gallery(cards, classes, figures["images"], "pixel accuracy"),
         stage_table(figures),
         _class_table(figures, classes),
@@ -86,32 +82,28 @@ def write_predictions(
     page.write_page(path, title, "Confidence is the probability of a pixel's final class before the search.", sections)
 
 
-def parse_fragment(parse: Parse) -> str:
-    """Plain HTML with no script, which every notebook viewer shows."""
-    picture = pictures.overlay(parse.image, parse.region_labels[parse.regions], parse.classes, 720)
-    shares = sorted(zip(parse.cover.tolist(), _class_cells(parse.classes), strict=True), reverse=True)
-    rows = [[name, share_cell(share)] for share, name in shares if share]
-    by_rule = sum(change.rule is not None for change in parse.changes)
-    note = f"{len(parse.scores)} regions. The search changed {len(parse.changes)}, {by_rule} of them for a rule."
-    table = Table(f"Scene: {parse.scene}" if parse.scene else "", ["Class", "Cover"], rows, note)
-    return page.render("notebook.html", picture=pictures.encode(picture), tables=[table])
+def labels_fragment(image: Image, labels: np.ndarray, classes: Classes, heading: str, note: str) -> str:
+    """Returns plain HTML with no script, which every notebook viewer shows."""
+    cover = np.bincount(labels.ravel(), minlength=len(classes)) / labels.size
+    shares = sorted(zip(cover.tolist(), _class_cells(classes), strict=True), reverse=True)
+    table = Table(heading, ["Class", "Cover"], [[name, share_cell(share)] for share, name in shares if share], note)
+    picture = pictures.encode(pictures.overlay(image, labels, classes, 720))
+    return page.render("notebook.html", picture=picture, tables=[table])
 
 
 def evaluation_fragment(figures: Figures, classes: Classes) -> str:
     return page.render("notebook.html", picture=None, tables=[stage_table(figures), _class_table(figures, classes)])
 
 
+def headline_shares(figures: Figures) -> dict[str, str]:
+    shares = {key: measure.heading for key, measure in MEASURES.items() if measure.decimals is None}
+    return {heading: percent(figures[key]) for key, heading in shares.items() if figures.get(key) is not None}
+
+
 def stage_table(figures: Figures) -> Table:
-    ruled = bool(figures["rules"])
-    rows = [
-        [
-            Cell(STAGES[name]),
-            *(share_cell(stage[key]) for key in MEASURES),
-            *[count_cell(stage["images_breaking_rules"])] * ruled,
-        ]
-        for name, stage in figures["stages"].items()
-    ]
-    return Table("Stages", ["Stage", *MEASURES.values(), *["Images that break a rule"] * ruled], rows, caution(figures))
+    hidden = {} if figures["rules"] else {"images_breaking_rules": None}
+    rows = [Row([Cell(STAGES[name])], [stage | hidden]) for name, stage in figures["stages"].items()]
+    return results_table("Stages", ["Stage"], rows, caution(figures))
 
 
 def caution(figures: Figures) -> str:

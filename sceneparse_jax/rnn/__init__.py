@@ -2,9 +2,9 @@
 
 from sceneparse_jax.rnn.graph import Graph, common_shape, make_graph, stack
 from sceneparse_jax.rnn.greedy import NO_NODE, Tree, greedy_tree
-from sceneparse_jax.rnn.judging import Quality, observe, quality, solve_labels, trusted
+from sceneparse_jax.rnn.label_layer import scale_correction, solve_labels
 from sceneparse_jax.rnn.layers import Params, init, leaf_vectors
-from sceneparse_jax.rnn.objective import CORRECT, RISKS, Objective, Risk, footprint, margin_risk, merge_risk, total
+from sceneparse_jax.rnn.objective import CORRECT, RISKS, LossSettings, Risk, footprint, margin_risk, merge_risk, total
 from sceneparse_jax.rnn.prediction import Prediction, predict, trim
 from sceneparse_jax.rnn.trees import coverage, pad_tree, subtrees
 
@@ -13,10 +13,9 @@ __all__ = [
     "NO_NODE",
     "RISKS",
     "Graph",
-    "Objective",
+    "LossSettings",
     "Params",
     "Prediction",
-    "Quality",
     "Risk",
     "Tree",
     "common_shape",
@@ -28,14 +27,12 @@ __all__ = [
     "make_graph",
     "margin_risk",
     "merge_risk",
-    "observe",
     "pad_tree",
     "predict",
-    "quality",
+    "scale_correction",
     "solve_labels",
     "stack",
     "subtrees",
     "total",
     "trim",
-    "trusted",
 ]

@@ -19,7 +19,7 @@ from sceneparse_jax.rnn.trees import attach, members, merge_scores
 CORRECT = -jnp.inf  # the penalty under which no mistake is ever chosen
 
 
-class Objective(NamedTuple):
+class LossSettings(NamedTuple):
     """Every field may be traced, so a sweep over any of them is a `vmap`."""
 
     kappa: ArrayLike = 0.05  # the margin for each mistaken merge
@@ -36,19 +36,19 @@ class Risk(NamedTuple):
     nodes: Float[Array, ""]
 
 
-def margin_risk(params: Params, graph: Graph, objective: Objective) -> Risk:
+def margin_risk(params: Params, graph: Graph, settings: LossSettings) -> Risk:
     """The paper's: the best tree, with a bonus for each mistake, must not outscore the best correct tree."""
     leaves = leaf_vectors(params, graph)
     # Context must come from the tree that prediction builds: the other two have seen the true classes.
-    penalties = [CORRECT, objective.kappa] + [0.0] * bool(params.context.size)
+    penalties = [CORRECT, settings.kappa] + [0.0] * bool(params.context.size)
     parses = jax.vmap(lambda penalty: _parse(params, graph, leaves, penalty))(jnp.array(penalties))
     correct, rival, last = (jax.tree.map(operator.itemgetter(i), parses) for i in (0, 1, -1))
     # Both trees are greedy, so the rival can score below the correct one, which the true maximum cannot.
-    margin = jax.nn.relu(rival.scores.sum() + objective.kappa * rival.tree.mistakes - correct.scores.sum())
+    margin = jax.nn.relu(rival.scores.sum() + settings.kappa * rival.tree.mistakes - correct.scores.sum())
     return Risk(margin / _merges(graph), _leaf_loss(params, graph, leaves, last), _node_loss(params, graph, correct))
 
 
-def merge_risk(params: Params, graph: Graph, objective: Objective) -> Risk:
+def merge_risk(params: Params, graph: Graph, settings: LossSettings) -> Risk:
     """Reads each score in the network's own tree as the log odds that its two children are mostly of one class."""
     leaves = leaf_vectors(params, graph)
     parse = _parse(params, graph, leaves, None)
@@ -96,10 +96,10 @@ def _merges(graph: Graph) -> Array:
     return jnp.maximum(graph.size - 1, 1)
 
 
-def total(risks: Risk, params: Params, objective: Objective) -> Float[Array, ""]:
+def total(risks: Risk, params: Params, settings: LossSettings) -> Float[Array, ""]:
     """The weighted mean of many images' risks, plus the penalty on the weights."""
-    losses = objective.tree_weight * risks.tree + risks.leaves + objective.node_weight * risks.nodes
-    return losses.mean() + objective.weight_decay / 2 * optax.tree.norm(params, squared=True)
+    losses = settings.tree_weight * risks.tree + risks.leaves + settings.node_weight * risks.nodes
+    return losses.mean() + settings.weight_decay / 2 * optax.tree.norm(params, squared=True)
 
 
 def footprint(regions: int, hidden: int, classes: int) -> int:

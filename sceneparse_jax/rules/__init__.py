@@ -1,8 +1,9 @@
 """Hard rules between classes: what they mean on a mask, their file, and learning them. Imports no JAX."""
 
 from sceneparse_jax.rules.centroids import CENTROID_RELATIONS, centroid_relations, never_seen
-from sceneparse_jax.rules.learn import Evidence, learn_rules
-from sceneparse_jax.rules.rule import Rule, broken, forbidden, locate
+from sceneparse_jax.rules.learn import Evidence, learn_rules, observe
+from sceneparse_jax.rules.relation import Relation
+from sceneparse_jax.rules.rule import Rule, broken, forbidden, locate, own_relations
 from sceneparse_jax.rules.spatial import RELATIONS, relations
 from sceneparse_jax.rules.text import RuleSource, as_rules, write_rules
 
@@ -10,6 +11,7 @@ __all__ = [
     "CENTROID_RELATIONS",
     "RELATIONS",
     "Evidence",
+    "Relation",
     "Rule",
     "RuleSource",
     "as_rules",
@@ -19,6 +21,8 @@ __all__ = [
     "learn_rules",
     "locate",
     "never_seen",
+    "observe",
+    "own_relations",
     "relations",
     "write_rules",
 ]

@@ -1,10 +1,10 @@
 """Rules from masks: what was never seen, though it had every chance to be."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy.special import gammaln
 
 from sceneparse_jax.rules.rule import SYMMETRIC, Rule
@@ -18,29 +18,32 @@ class Evidence(NamedTuple):
     with_subject: int
     with_object: int
     with_both: int
-    chance: float  # of seeing no breach by luck, were there no such rule
+    chance: float  # of seeing no breach, were there no such rule
 
     def __str__(self) -> str:
         return (
             f"of {self.masks} masks, {self.with_subject} hold the first class, {self.with_object} the second "
-            f"and {self.with_both} both; none breaks it (by luck: {self.chance:.1g})"
+            f"and {self.with_both} both; none breaks it (by chance: {self.chance:.1g})"
         )
 
 
-def learn_rules(
-    masks: Iterable[Int[np.ndarray, "H W"]], names: Sequence[str], max_chance: float = 0.02
-) -> list[tuple[Rule, Evidence]]:
-    """The rules that no mask breaks and that luck does not explain, the best supported first.
+def observe(mask: Int[np.ndarray, "H W"], classes: int) -> Bool[np.ndarray, "R K K"]:
+    """Returns the relations between a mask's classes. The diagonal of `with` says which classes it holds."""
+    table, present = relations(mask, classes), np.unique(mask[mask >= 0])
+    table[RELATIONS.index("with"), present, present] = True
+    return table
 
-    For `with`, luck is two classes that fall on images independently and still never meet. For the other relations,
-    it is a pair that meets often and never shows a relation which pairs of classes show at their usual rate.
+
+def learn_rules(
+    observed: Int[np.ndarray, "R K K"], total: int, names: Sequence[str], max_chance: float = 0.02
+) -> list[tuple[Rule, Evidence]]:
+    """Returns the rules that no mask breaks and that chance does not explain, the best supported first.
+
+    `observed` is the sum of what `observe` found in each of `total` masks. For `with`, chance is two classes that fall
+    on images independently and still never meet. For the other relations, it is a pair that meets often and never
+    shows a relation which pairs of classes show at their usual rate.
     """
-    k = len(names)
-    seen, images, total = np.zeros((len(RELATIONS), k, k), int), np.zeros(k, int), 0
-    for mask in masks:
-        seen += relations(mask, k)
-        images[np.unique(mask[mask >= 0])] += 1
-        total += 1
+    images, seen = observed[RELATIONS.index("with")].diagonal(), observed * ~np.eye(len(names), dtype=bool)
     both = seen[RELATIONS.index("with")]
     usual = (seen.sum((1, 2)) + 1) / (both.sum() + 2)
     chance = (1 - usual[:, None, None]) ** both

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +22,11 @@ _MEMORY_SHARE = 0.25
 
 
 def use_all_cores() -> None:
-    """Makes each CPU core a device. Does nothing once JAX has started, or if the user chose a device count."""
+    """Makes each CPU core a device. It does nothing once JAX has started, or if you chose a device count.
+
+    Example:
+        >>> sp.optim.use_all_cores()  # before any other work with JAX
+    """
     if jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", ""):  # type: ignore[attr-defined]
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -39,9 +44,9 @@ def device_mesh(devices: Sequence[Any] = ()) -> Mesh:
     return Mesh(np.array(devices or jax.devices()), (AXIS,))
 
 
-def replicate(tree: PyTree, mesh: Mesh) -> PyTree:
-    """A whole copy on each device."""
-    return jax.device_put(tree, NamedSharding(mesh, WHOLE))
+def replicate(tree: PyTree, mesh: Mesh | None) -> PyTree:
+    """Puts a whole copy on each device, or on the default one."""
+    return jax.device_put(tree, mesh and NamedSharding(mesh, WHOLE))
 
 
 def chunk_size(item_bytes: int) -> int:
@@ -75,8 +80,8 @@ def map_chunks(function: Callable, items: PyTree, chunk: int) -> PyTree:
         return jax.lax.map(function, items)
     if chunk >= count:
         return jax.vmap(function)(items)
-    rounds = -(-count // chunk)
-    chunk = -(-count // rounds)
+    rounds = math.ceil(count / chunk)
+    chunk = math.ceil(count / rounds)
     chunks = jax.tree.map(lambda x: x.reshape(rounds, chunk, *x.shape[1:]), repeat_last(items, rounds * chunk))
     results = jax.lax.map(jax.vmap(function), chunks)
     return jax.tree.map(lambda x: x.reshape(rounds * chunk, *x.shape[2:])[:count], results)

@@ -4,105 +4,112 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
 import jax
-import numpy as np
-import safetensors.numpy
 from tqdm.auto import tqdm
 
-from sceneparse_jax.errors import InputError
-from sceneparse_jax.runtime import files, hosts
+from sceneparse_jax.errors import DivergenceError, InputError
+from sceneparse_jax.runtime import files, hosts, serialise
 
 State = TypeVar("State")
+History = list[dict[str, Any]]  # for each step: its `stage`, its `step` and its figures
 
 CHECKPOINT_SECONDS = 20.0
-OWN_FILES = ("model.json", "model.safetensors", "history.jsonl", "model_rules.toml", "checkpoints")
+HISTORY, IDENTITY, CHECKPOINTS = "history.jsonl", "run.json", "checkpoints"
+OWN_FILES = ("model.json", "model.safetensors", HISTORY, "model_rules.toml", CHECKPOINTS)
 
 
 class Run:
-    """Runs the steps of training. With no folder it only shows progress.
+    """Keeps the checkpoints and the history of training. With no folder it only shows progress.
 
     Resuming runs the same code again from the top: each loop and stage, known by its name, starts from its checkpoint.
     """
 
     def __init__(self, workdir: Path | None = None) -> None:
         self.workdir = workdir
-        self.history: list[dict[str, Any]] = []
+
+    def child(self, name: str) -> "Run":
+        """Returns a run in a subfolder, for one of several trainings that use the same names."""
+        return Run(self.workdir and self.workdir / name)
 
     def loop(
         self, name: str, state: State, step: Callable[[State, int], tuple[State, Mapping[str, Any]]], steps: int
-    ) -> State:
+    ) -> tuple[State, History]:
         """Applies `step` `steps` times, or until its figures hold a true "done". `state` is any pytree of arrays."""
-        lines: list[dict[str, Any]] = []
-        if saved := self._restore(name):
-            arrays, lines = saved
-            leaves, structure = jax.tree.flatten(state)
-            state = jax.tree.unflatten(structure, [jax.device_put(arrays[str(i)]) for i in range(len(leaves))])
+        lines: History = []
+        if (path := self._checkpoint(name)) and path.exists():
+            arrays, notes = serialise.read(path)
+            state, lines = serialise.into(state, serialise.items_of(arrays)), notes["history"]
         self._record(lines)
 
         saved_at, saved_lines = time.monotonic(), len(lines)
         with tqdm(total=steps, initial=len(lines), desc=name, unit="step", disable=None, leave=False) as bar:
-            while len(lines) < steps and not (lines and lines[-1].get("done")):
+            while len(lines) < steps and not (lines and lines[-1].get("done") is True):
                 state, figures = step(state, len(lines))
-                lines.append({"stage": name, "step": len(lines)} | {k: _number(v) for k, v in figures.items()})
+                lines.append(
+                    {"stage": name, "step": len(lines)} | {k: _as_json(v.tolist()) for k, v in figures.items()}
+                )
                 self._record(lines[-1:])
                 bar.update()
                 if self.workdir and hosts.agree(time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-                    self._save_tree(name, state, lines)
+                    self._save(name, jax.tree.leaves(state), history=lines)
                     saved_at, saved_lines = time.monotonic(), len(lines)
         if len(lines) > saved_lines:
-            self._save_tree(name, state, lines)
-        return state
+            self._save(name, jax.tree.leaves(state), history=lines)
+        return state, lines
 
-    def stage(self, name: str, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        """Computes the arrays once per run folder."""
-        if saved := self._restore(name):
-            self._record(saved[1])
-            return saved[0]
-        start = len(self.history)
+    def stage(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Returns what `compute` gives, which is nested dicts of arrays. It is called once for each run folder."""
+        if (path := self._checkpoint(name)) and path.exists():
+            return serialise.read(path)[0]
         arrays = compute()
-        self._save(name, arrays, self.history[start:])
+        self._save(name, arrays)
         return arrays
 
-    def _record(self, lines: list[dict[str, Any]]) -> None:
-        self.history += lines
+    def _record(self, lines: History) -> None:
         if self.workdir and hosts.is_first():
             self.workdir.mkdir(parents=True, exist_ok=True)
-            with (self.workdir / "history.jsonl").open("a", encoding="utf-8") as history:
-                history.writelines(json.dumps(line) + "\n" for line in lines)
+            with (self.workdir / HISTORY).open("ab") as history:
+                history.write(_as_lines(lines))
 
     def _checkpoint(self, name: str) -> Path | None:
-        return self.workdir and self.workdir / "checkpoints" / f"{name}.safetensors"
+        return self.workdir and self.workdir / CHECKPOINTS / f"{name}.safetensors"
 
-    def _save_tree(self, name: str, state: Any, lines: list[dict[str, Any]]) -> None:
-        self._save(name, {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))}, lines)
-
-    def _save(self, name: str, arrays: Mapping[str, Any], lines: list[dict[str, Any]]) -> None:
+    def _save(self, name: str, tree: Any, **notes: Any) -> None:
         if path := self._checkpoint(name):
-            tensors = {key: np.asarray(array, order="C") for key, array in hosts.fetch(arrays).items()}
+            tree = hosts.fetch(tree)
             if hosts.is_first():
-                files.write_bytes(path, safetensors.numpy.save(tensors, {"history": json.dumps(lines)}))
-
-    def _restore(self, name: str) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]] | None:
-        path = self._checkpoint(name)
-        if not (path and path.exists()):
-            return None
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                return safetensors.numpy.load_file(path), json.loads(file.metadata()["history"])
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{path} is damaged ({error}). Delete it and run again.") from error
+                files.write_bytes(path, serialise.to_bytes(tree, **notes))
 
 
-def _number(value: Any) -> Any:
-    """A scalar as JSON can hold it."""
-    number = np.asarray(value).item()
-    return None if isinstance(number, float) and not math.isfinite(number) else number
+def _as_json(figure: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(figure, list):
+        return list(map(_as_json, figure))
+    return figure if math.isfinite(figure) else None
+
+
+def _as_lines(lines: History) -> bytes:
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+def write_history(workdir: Path, lines: History) -> None:
+    files.write_bytes(workdir / HISTORY, _as_lines(lines))
+
+
+def read_history(workdir: Path) -> History:
+    """Returns the lines of a folder's history, or none if it has no history."""
+    path = workdir / HISTORY
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        return [json.loads(line) for line in text.splitlines() if line.strip()]
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it: only the training curves need it.") from None
 
 
 @contextmanager
@@ -121,39 +128,58 @@ def locked(workdir: Path) -> Iterator[None]:
         yield
 
 
-def claim(workdir: Path, identity: dict[str, Any]) -> None:
-    """Marks a folder as this run's, or refuses one that holds a run with other settings, data or rules."""
+def claim(workdir: Path, identity: dict[str, Any], defaults: Mapping[str, Any] | None = None) -> None:
+    """Marks a folder as this run's, or refuses one that holds another run.
+
+    Args:
+        workdir: The folder.
+        identity: All that the run's results depend on, as JSON values by name.
+        defaults: The value of each entry that an identity may leave out.
+    """
     hosts.require_same(identity, "The processes differ in their data, settings or rules. Give all the same.")
-    hosts.on_first(lambda: _claim(workdir, identity))
-    hosts.require_same((workdir / "run.json").exists(), f"Some hosts do not see {workdir}. Use a shared folder.")
+    hosts.on_first(lambda: _claim(workdir, json.loads(json.dumps(identity)), defaults or {}))
+    hosts.require_same((workdir / IDENTITY).exists(), f"Some hosts do not see {workdir}. Use a shared folder.")
 
 
-def _claim(workdir: Path, identity: dict[str, Any]) -> None:
-    path = workdir / "run.json"
-    identity = json.loads(json.dumps(identity))
-    if not path.exists():
-        if taken := [name for name in OWN_FILES if (workdir / name).exists()]:
-            raise InputError(f"{workdir} already holds {taken[0]}, which is not from this run. Name another folder.")
-        files.write_json(path, identity)
-        return
-    try:
-        saved = dict(json.loads(path.read_text(encoding="utf-8-sig")))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Name another folder.") from error
-    # A setting that the saved run lacks was added by a later version, and does not set it apart.
-    if differing := [key for key, value in saved.items() if identity.get(key) != value]:
-        raise InputError(f"{workdir} holds a run that differs in {', '.join(differing[:5])}. Name another folder.")
+def _claim(workdir: Path, identity: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+    path, saved = workdir / IDENTITY, {}
+    if path.exists():
+        try:
+            saved = dict(json.loads(path.read_text(encoding="utf-8-sig")))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({error}). Name another folder.") from error
+        # An entry with no default that the saved run lacks was added by a later version, and is recorded from now on.
+        differing = [key for key, value in identity.items() if saved.get(key, defaults.get(key, value)) != value]
+        differing += [key for key in saved if key not in identity and key not in defaults]
+        if differing:
+            raise InputError(f"{workdir} holds a run that differs in {', '.join(differing[:5])}. Name another folder.")
+    elif taken := [name for name in OWN_FILES if (workdir / name).exists()]:
+        raise InputError(f"{workdir} already holds {taken[0]}, which is not from this run. Name another folder.")
+    if identity.keys() - saved.keys() - defaults.keys():
+        files.write_json(path, saved | identity)
 
 
 @contextmanager
-def training(workdir: Path) -> Iterator[Run]:
-    """A run in a claimed folder. Its checkpoints go once the body has saved the model."""
-    hosts.on_first(lambda: files.write_bytes(workdir / "history.jsonl", b""))  # filled again from the checkpoints
+def training(folder: Path, claimed: Sequence[Path] = ()) -> Iterator[Run]:
+    """Gives a run whose checkpoints go once the body is done.
+
+    If bad input leaves nothing to resume, the `claimed` folders that hold no model are freed for a mended run.
+    """
+
+    def start() -> None:
+        write_history(folder, [])  # it is filled again from the checkpoints
+
+    def clear() -> None:
+        shutil.rmtree(folder / CHECKPOINTS if folder in claimed else folder, ignore_errors=True)
+
+    hosts.on_first(start)
     try:
-        yield Run(workdir)
-    except InputError:
-        if hosts.is_first() and not (workdir / "checkpoints").exists():  # nothing to keep: mended input may start here
-            for name in ("history.jsonl", "run.json"):
-                (workdir / name).unlink()
+        yield Run(folder)
+    except InputError as error:
+        if hosts.is_first() and (isinstance(error, DivergenceError) or not any(folder.rglob(CHECKPOINTS))):
+            clear()
+            for workdir in (workdir for workdir in claimed if not (workdir / OWN_FILES[0]).exists()):
+                for name in (HISTORY, IDENTITY):
+                    (workdir / name).unlink(missing_ok=True)
         raise
-    hosts.on_first(lambda: shutil.rmtree(workdir / "checkpoints", ignore_errors=True))
+    hosts.on_first(clear)

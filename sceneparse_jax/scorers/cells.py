@@ -1,6 +1,7 @@
 """Class scores for each cell of an image, and their training: once on all images, and once without each fold."""
 
 import functools
+import math
 import os
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,12 +12,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Key
 from ml_collections import ConfigDict
 
-from sceneparse_jax import optim
 from sceneparse_jax.data import Example, Image
 from sceneparse_jax.data.splits import deal
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.features.descriptors import Encoder, encode
+from sceneparse_jax.features.descriptors import Descriptor
 from sceneparse_jax.features.grid import class_shares
+from sceneparse_jax.runtime.devices import device_mesh
 from sceneparse_jax.runtime.parallel import accelerators, thread_map
 from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.scorers import boost, head
@@ -36,20 +37,21 @@ class Samples(NamedTuple):
     source: Int[np.ndarray, " S"]  # the example that a cell is from
 
 
-def cell_scores(scorer: Scorer, encoder: Encoder, image: Image, tile: int) -> Float[np.ndarray, "rows columns K"]:
-    """Log-probabilities on a grid over the whole image."""
+def cell_scores(scorer: Scorer, descriptor: Descriptor, image: Image, tile: int) -> Float[np.ndarray, "rows columns K"]:
+    """Returns log-probabilities on a grid over the whole image."""
     apply = head.log_probabilities if isinstance(scorer, head.Head) else boost.log_probabilities
-    return score_in_tiles(lambda view: np.asarray(apply(scorer, encode(encoder, view))), image, tile)
+    return score_in_tiles(lambda view: np.asarray(apply(scorer, descriptor(view))), image, tile)
 
 
 def fit_scorers(
-    key: Key[Array, ""], examples: Sequence[Example], classes: int, encoder: Encoder, config: ConfigDict, run: Run
+    key: Key[Array, ""], examples: Sequence[Example], classes: int, descriptor: Descriptor, config: ConfigDict, run: Run
 ) -> tuple[Scorer, dict[str, Scorer]]:
-    """The scorer for new images, and for each example's name one that never saw it.
+    """Returns the scorer for new images, and by each example's name an out-of-fold scorer, which never saw it.
 
     Later stages learn how far to trust the scores. On images that a scorer was fitted to, they would trust too much.
+    An example has no out-of-fold scorer if the other folds hold no labelled pixel.
     """
-    samples = draw_samples(examples, classes, functools.partial(encode, encoder, keep=True), config)
+    samples = draw_samples(examples, classes, functools.partial(descriptor, keep=True), config)
     if not len(samples.source):
         raise InputError("Every pixel of the training masks is unknown. `sceneparse check` shows how they are read.")
 
@@ -58,18 +60,18 @@ def fit_scorers(
         return jax.device_put(KINDS[config.scorer.kind](**run.stage(name, lambda: jax.device_get(train()._asdict()))))
 
     final = fitted("scorer", 0, np.arange(len(samples.source)), 1.0)
-    held_out: dict[str, Scorer] = {}
+    out_of_fold: dict[str, Scorer] = {}
     for index, fold in enumerate(deal(examples, config.scorer.folds, config.seed), 1):
         rows = np.flatnonzero(np.array([example.name not in fold for example in examples])[samples.source])
-        scorer = fitted(f"scorer-{index}", index, rows, config.scorer.fold_effort) if len(rows) else final
-        held_out |= dict.fromkeys(fold, scorer)
-    return final, held_out
+        if len(rows):
+            out_of_fold |= dict.fromkeys(fold, fitted(f"scorer-{index}", index, rows, config.scorer.fold_effort))
+    return final, out_of_fold
 
 
 def draw_samples(
     examples: Sequence[Example], classes: int, cells_of: Callable[[Image], np.ndarray], config: ConfigDict
 ) -> Samples:
-    """At most `scorer.samples` labelled cells, spread evenly over the images, so memory does not grow with them."""
+    """Returns at most `scorer.samples` labelled cells, spread evenly over the images, which bounds memory."""
     quota = max(config.scorer.samples // len(examples), 1)
     copies = min(config.scorer.views // len(examples), MAX_VIEWS) - 1
 
@@ -82,7 +84,7 @@ def draw_samples(
         for image, mask in views:
             features = cells_of(image)
             shares = class_shares(mask, features.shape[:2], classes).reshape(-1, classes)
-            cells = generator.permutation(np.flatnonzero(shares.any(1)))[: -(-quota // len(views))]
+            cells = generator.permutation(np.flatnonzero(shares.any(1)))[: math.ceil(quota / len(views))]
             drawn.append((features.reshape(len(shares), -1)[cells].astype(np.float16), shares[cells]))
         features, shares = (np.concatenate(part) for part in zip(*drawn, strict=True))
         kept = generator.permutation(len(shares))[:quota]
@@ -108,7 +110,7 @@ def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings
     if settings.kind == "closed_form":
         return head.solve(key, samples.features, samples.shares, rows, settings.hidden)
     steps = max(effort * settings.epochs * len(rows) / head.BATCH, settings.min_steps)
-    mesh = optim.device_mesh(devices) if len(devices := accelerators()) > 1 else None
+    mesh = device_mesh(devices) if len(devices := accelerators()) > 1 else None
     return head.fit(key, samples.features, samples.shares, rows, int(steps), _head_settings(settings), mesh)
 
 

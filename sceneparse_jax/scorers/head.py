@@ -1,6 +1,7 @@
 """A small network from a cell's features to class scores. S samples, C channels, K classes."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -8,15 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key
-from tqdm.auto import tqdm, trange
+from tqdm.auto import trange
 
+from sceneparse_jax import optim, training
 from sceneparse_jax.buckets import pad_to
-from sceneparse_jax.optim import closed_form, map_devices
+from sceneparse_jax.errors import DivergenceError
+from sceneparse_jax.optim import closed_form
+from sceneparse_jax.runtime.devices import map_devices
+from sceneparse_jax.runtime.run import Run
 
 BATCH = 512
-STEPS_PER_CALL = 25
 
+_STEPS_PER_NOISE = 25  # batches differ from step to step, so one draw of noise serves several at a fraction of the cost
 _PROBE = 4096  # samples in the estimate of the inputs' scale, and in one batch of the closed form
 _RIDGE = 0.01
 _DAMPING = 0.4  # the closed form takes the classes for Gaussians, which makes its logits too sure
@@ -32,10 +38,12 @@ class Head(NamedTuple):
 
 
 class Settings(NamedTuple):
-    hidden: int = 192
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.1
-    noise: float = 1.0  # added to the standardised inputs in training
+    """The settings of `scorer` that training by gradients reads."""
+
+    hidden: int
+    learning_rate: float
+    weight_decay: float
+    noise: float
 
 
 @jax.jit
@@ -52,20 +60,28 @@ def fit(
     settings: Settings,
     mesh: Mesh | None = None,
 ) -> Head:
-    """Trains on `rows` of the samples. They stay on the host, and go to the devices a few batches at a time."""
+    """Trains on `rows` of the samples. They stay on the host, and go to the devices a batch at a time."""
     start_key, order_key, noise_key = jax.random.split(key, 3)
     generator = np.random.default_rng(np.asarray(jax.random.key_data(order_key)))
     head = _start(start_key, features[generator.choice(rows, _PROBE)], settings.hidden, shares.shape[1])
-    calls = -(-steps // STEPS_PER_CALL)
-    order = np.resize(generator.permutation(rows), (calls, STEPS_PER_CALL, BATCH))
-    progress = np.linspace(0, 1, calls * STEPS_PER_CALL, dtype=np.float32).reshape(calls, -1)
-    rates = settings.learning_rate * np.minimum(progress / 0.05, (1 - progress) / 0.95)
-    moments = optax.scale_by_adam().init(head)
-    for call, batches in enumerate(tqdm(order, "cell scorer", unit_scale=STEPS_PER_CALL, disable=None, leave=False)):
-        inputs = (features[batches], shares[batches], rates[call])
-        head, moments = _steps(jax.random.fold_in(noise_key, call), head, moments, inputs, settings, mesh)
-        jax.block_until_ready(head)  # or the batches would queue up in memory
-    return head
+    steps += -steps % _STEPS_PER_NOISE
+    order = np.resize(generator.permutation(rows), (steps, BATCH))
+
+    @functools.lru_cache(maxsize=1)
+    def noise(draw: int) -> Array:
+        uniform = jax.random.uniform(jax.random.fold_in(noise_key, draw), (BATCH, features.shape[1]), minval=-1)
+        return settings.noise * 3**0.5 * uniform
+
+    def batch(step: int) -> tuple:
+        return features[order[step]], noise(step // _STEPS_PER_NOISE), shares[order[step]]
+
+    trainer = _adamw(settings.learning_rate, settings.weight_decay, steps)
+    layers = {name: weights for name, weights in head._asdict().items() if name not in ("mean", "scale")}
+    task = training.Task(trainer, trainer.init(key, layers), key, Partial(_loss, head), batch, mesh=mesh)
+    (outcome,) = training.train([task], Run())
+    if outcome.diverged:
+        raise DivergenceError("The scorer's training diverged. Lower scorer.learning_rate or scorer.weight_decay.")
+    return head._replace(**outcome.params)
 
 
 def solve(
@@ -76,7 +92,7 @@ def solve(
     hidden: int,
 ) -> Head:
     """Trains with no gradient: the hidden layer stays random, and the output layer is solved in closed form."""
-    head = _start(key, features[rows[:: -(-len(rows) // _PROBE)]], hidden, shares.shape[1])
+    head = _start(key, features[rows[:: math.ceil(len(rows) / _PROBE)]], hidden, shares.shape[1])
 
     def moments(first: int) -> closed_form.Moments:
         batch = (pad_to(x[rows[first : first + _PROBE]], (_PROBE,)) for x in (features, shares))
@@ -117,29 +133,19 @@ def _moments(head: Head, features: Float[Array, "S C"], shares: Float[Array, "S 
     return closed_form.moments(_hidden(head, _standard(head, features)), shares)
 
 
-@functools.partial(jax.jit, static_argnames=("settings", "mesh"))
-def _steps(
-    key: Key[Array, ""],
-    head: Head,
-    moments: optax.OptState,
-    inputs: tuple[Array, ...],
-    settings: Settings,
-    mesh: Mesh | None = None,
-) -> tuple[Head, optax.OptState]:
-    # Batches differ from step to step, so one draw of noise serves them all at a fraction of the cost.
-    noise = settings.noise * 3**0.5 * jax.random.uniform(key, inputs[0].shape[1:], minval=-1)
+@functools.cache
+def _adamw(learning_rate: float, weight_decay: float, steps: int) -> optim.Trainer:
+    progress = np.linspace(0, 1, steps, dtype=np.float32)
+    rates = learning_rate * np.minimum(progress / 0.05, (1 - progress) / 0.95)
+    optimiser = optax.adamw(lambda count: jnp.asarray(rates)[count], weight_decay=weight_decay)
+    return optim.from_optax("cell scorer", optimiser, steps)
 
-    def loss(head: Head, sample: tuple[Array, Array]) -> Array:
+
+def _loss(start: Head, layers: dict[str, Array], batch: tuple, key: Array, mesh: Mesh | None) -> Array:
+    def cross_entropy(head: Head, sample: tuple[Array, Array]) -> Array:
         standard, shares = sample
         return -(shares * _forward(head, standard)).sum()
 
-    def step(carry: tuple[Head, optax.OptState], batch: tuple[Array, ...]) -> tuple[tuple[Head, optax.OptState], None]:
-        head, moments = carry
-        features, shares, rate = batch
-        samples = _standard(head, features) + noise, shares
-        gradient = jax.grad(lambda head: map_devices(loss, head, samples, BATCH, mesh).mean())(head)
-        update, moments = optax.scale_by_adam().update(gradient, moments)
-        moved = jax.tree.map(lambda weight, up: weight - rate * (up + settings.weight_decay * weight), head, update)
-        return (moved._replace(mean=head.mean, scale=head.scale), moments), None
-
-    return jax.lax.scan(step, (head, moments), inputs)[0]
+    features, noise, shares = batch
+    samples = _standard(start, features) + noise, shares
+    return map_devices(cross_entropy, start._replace(**layers), samples, BATCH, mesh).mean()

@@ -82,24 +82,24 @@ def _responses(image: UInt8[Array, "H W 3"]) -> Float[Array, "H/2 W/2 34"]:
 
 
 def fit(
-    seed: int, seen: Appearance, labels: Int[np.ndarray, " n"], classes: int, rounds: int
+    seed: int, regions: Appearance, labels: Int[np.ndarray, " n"], classes: int, rounds: int
 ) -> tuple[boost.Forest, Tables]:
     """From the labelled regions of all training images."""
     counts = np.ones((PLACES, PLACES, classes))
-    np.add.at(counts, (*_places(seen.position), labels), 1)
+    np.add.at(counts, (*_places(regions.position), labels), 1)
     location = log_softmax(np.log(ndimage.gaussian_filter(counts, (1, 1, 0), mode="nearest")), axis=-1)
-    mixtures = zip(*(_mixture(seed, seen.histogram[labels == k]) for k in range(classes)), strict=True)
-    tables = *map(np.stack, mixtures), location, *logistic_regression(np.hstack(seen), labels, classes)
-    return boost.fit(seed, seen.texture, labels, classes, rounds), Tables(*(x.astype(np.float32) for x in tables))
+    mixtures = zip(*(_mixture(seed, regions.histogram[labels == k]) for k in range(classes)), strict=True)
+    tables = *map(np.stack, mixtures), location, *logistic_regression(np.hstack(regions), labels, classes)
+    return boost.fit(seed, regions.texture, labels, classes, rounds), Tables(*(x.astype(np.float32) for x in tables))
 
 
-def potentials(forest: boost.Forest, tables: Tables, seen: Appearance) -> Potentials:
-    size = len(seen.texture)
-    texture = np.asarray(boost.log_probabilities(forest, pad_to(seen.texture, (bucket(size, 128),))))[:size]
-    spread = np.square(seen.histogram[:, None, None] - tables.mean) / tables.variance + np.log(tables.variance)
+def potentials(forest: boost.Forest, tables: Tables, regions: Appearance) -> Potentials:
+    size = len(regions.texture)
+    texture = np.asarray(boost.log_probabilities(forest, pad_to(regions.texture, (bucket(size, 128),))))[:size]
+    spread = np.square(regions.histogram[:, None, None] - tables.mean) / tables.variance + np.log(tables.variance)
     color = log_softmax(logsumexp(tables.log_weight - spread.sum(-1) / 2, axis=-1), axis=1)
-    logistic = log_softmax(np.hstack(seen) @ tables.logistic + tables.logistic_bias, axis=1)
-    return Potentials(texture, color, tables.location[_places(seen.position)], logistic)
+    logistic = log_softmax(np.hstack(regions) @ tables.logistic + tables.logistic_bias, axis=1)
+    return Potentials(texture, color, tables.location[_places(regions.position)], logistic)
 
 
 def logistic_regression(

@@ -1,37 +1,44 @@
-"""Tasks as separate processes, through submitit: on this machine, or on Slurm."""
+"""Tasks as separate processes: on this machine, or on Slurm through submitit."""
 
 import collections
+import json
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 import time
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import submitit
-from submitit.core.utils import FailedJobError
+import cloudpickle
 from tqdm.auto import tqdm
 
-from sceneparse_jax import optim
-from sceneparse_jax.errors import InputError
+from sceneparse_jax.errors import InputError, needing_extra
+from sceneparse_jax.sweep.worker import Tasks, run_tasks
 
-Tasks = Mapping[str, Callable[[], None]]  # one job's, by name
-
-_GPUS = "CUDA_VISIBLE_DEVICES"
 _REQUEUES = 20  # after running out of time
-_LOCAL_MINUTES = 365 * 24 * 60
-_POLL_SECONDS = 0.05
 
 
 class Cluster(NamedTuple):
-    """Where jobs run."""
+    """Where a sweep's jobs run.
+
+    Attributes:
+        slurm: Whether to submit them to Slurm, which needs the `slurm` extra.
+        jobs: How many run at once. By default 1 here, since a job uses every device, and 64 on Slurm.
+        minutes: On Slurm, the time after which a job is requeued and resumes.
+        sbatch: Options of `sbatch`.
+
+    Example:
+        >>> cluster = sp.sweep.Cluster(slurm=True, sbatch={"partition": "gpu", "gpus": "1"})
+    """
 
     slurm: bool = False
-    jobs: int | None = None  # at once: by default 1 here, since a job uses every device, and 64 on Slurm
-    minutes: int = 240  # on Slurm, after which a job is requeued and resumes
-    sbatch: Mapping[str, str] = {}  # options such as {"partition": "gpu"}
+    jobs: int | None = None
+    minutes: int = 240
+    sbatch: Mapping[str, str] = {}
 
     def check(self) -> None:
         if self.slurm and not (shutil.which("sbatch") and shutil.which("srun")):
@@ -40,68 +47,92 @@ class Cluster(NamedTuple):
             raise InputError("--sbatch has no effect without --slurm. Give both or neither.")
 
 
-class _Job(submitit.helpers.Checkpointable):
-    """Requeued, it starts from the top, and its tasks resume from their own checkpoints."""
+class _LocalJob:
+    poll_seconds = 0.05
 
-    def __init__(self, tasks: Tasks, local: bool) -> None:
-        self.tasks, self.local, self.gpus = tasks, local, os.environ.get(_GPUS)
+    def __init__(self, tasks: Tasks, cluster: Cluster, folder: Path) -> None:
+        self.log = folder / f"{uuid.uuid4().hex[:12]}.log"
+        self._result = self.log.with_suffix(".json")
+        command = [sys.executable, "-P", "-m", run_tasks.__module__, str(self._result)]
+        paths = {"PYTHONPATH": os.pathsep.join(sys.path)}  # so that it can import whatever this process can
+        with tempfile.TemporaryFile() as pickled, self.log.open("wb") as log:
+            cloudpickle.dump(tasks, pickled)
+            pickled.seek(0)
+            self._process = subprocess.Popen(command, stdin=pickled, stdout=log, stderr=log, env=os.environ | paths)
 
-    def __call__(self) -> dict[str, str]:
-        if self.local:  # submitit hides every GPU from a local job
-            os.environ.pop(_GPUS, None)
-            os.environ.update({} if self.gpus is None else {_GPUS: self.gpus})
-        optim.use_all_cores()
-        print(f"Devices: {optim.describe_devices()}")
-        errors = {}
-        for name, task in self.tasks.items():
-            try:
-                task()
-            except Exception as error:
-                traceback.print_exc()
-                errors[name] = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return errors
+    def done(self) -> bool:
+        return self._process.poll() is not None
 
+    def cancel(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
-def run_jobs(jobs: Sequence[Tasks], cluster: Cluster, folder: Path, description: str) -> dict[str, str]:
-    """Waits for all jobs, and returns why each task that failed did. Interrupted, it cancels those still running."""
-    waiting = collections.deque(jobs)
-    running: list[tuple[submitit.Job, Tasks]] = []
-    errors: dict[str, str] = {}
-    try:
-        with tqdm(total=len(jobs), desc=description, unit="job", disable=None, leave=False) as bar:
-            while waiting or running:
-                while waiting and len(running) < (cluster.jobs or (64 if cluster.slurm else 1)):
-                    running.append((_submit(waiting[0], cluster, folder), waiting.popleft()))
-                time.sleep(_POLL_SECONDS * (20 if cluster.slurm else 1))
-                for job, tasks in [entry for entry in running if entry[0].done()]:
-                    errors |= _errors(job, tasks)
-                    running.remove((job, tasks))
-                    bar.update()
-    finally:
-        for job, _ in running:
-            job.cancel(check=False)
-    return errors
+    def errors(self) -> dict[str, str] | None:
+        return json.loads(self._result.read_bytes()) if self._result.exists() else None
 
 
-def _submit(tasks: Tasks, cluster: Cluster, folder: Path) -> submitit.Job:
-    if cluster.slurm:
+class _SlurmJob:
+    poll_seconds = 1.0
+
+    def __init__(self, tasks: Tasks, cluster: Cluster, folder: Path) -> None:
+        with needing_extra("slurm"):
+            import submitit
+
         executor = submitit.AutoExecutor(folder, cluster="slurm", slurm_max_num_timeout=_REQUEUES)
         executor.update_parameters(
             name="sceneparse", timeout_min=cluster.minutes, slurm_additional_parameters=dict(cluster.sbatch)
         )
-    else:
-        executor = submitit.AutoExecutor(folder, cluster="local")
-        executor.update_parameters(timeout_min=_LOCAL_MINUTES)
+        try:
+            self._job = executor.submit(_Requeued(), tasks)
+        except submitit.core.utils.FailedJobError as error:
+            raise InputError(f"Slurm refused a job: {str(error).strip()} See --sbatch and --minutes.") from error
+        self.log = self._job.paths.stderr
+
+    def done(self) -> bool:
+        return self._job.done()
+
+    def cancel(self) -> None:
+        self._job.cancel(check=False)
+
+    def errors(self) -> dict[str, str] | None:
+        return self._job.result() if self._job.paths.result_pickle.exists() and not self._job.exception() else None
+
+
+class _Requeued:
+    """When Slurm stops it, it starts again from the top, and its tasks resume from their own checkpoints."""
+
+    def __call__(self, tasks: Tasks) -> dict[str, str]:
+        return run_tasks(tasks)
+
+    def checkpoint(self, tasks: Tasks) -> Any:
+        import submitit
+
+        return submitit.helpers.DelayedSubmission(self, tasks)
+
+
+def run_jobs(jobs: Sequence[Tasks], cluster: Cluster, folder: Path, description: str) -> dict[str, str]:
+    """Waits for all jobs, and returns why each task that failed did. Interrupted, it cancels those still running."""
+    kind, most = (_SlurmJob, 64) if cluster.slurm else (_LocalJob, 1)
+    waiting = collections.deque(jobs)
+    running: dict[_LocalJob | _SlurmJob, Tasks] = {}
+    errors: dict[str, str] = {}
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        return executor.submit(_Job(tasks, not cluster.slurm))
-    except FailedJobError as error:
-        raise InputError(f"Slurm refused a job: {str(error).strip()} See --sbatch and --minutes.") from error
-
-
-def _errors(job: submitit.Job, tasks: Tasks) -> dict[str, str]:
-    errors = dict.fromkeys(tasks, "Its job was killed, perhaps for lack of memory.")
-    if job.paths.result_pickle.exists():
-        errors = dict.fromkeys(tasks, "Its job failed.") if job.exception() else job.result()
-    if errors:
-        print(f"Job {job.job_id} failed. Its log: {job.paths.stderr}", file=sys.stderr)
+        with tqdm(total=len(jobs), desc=description, unit="job", disable=None, leave=False) as bar:
+            while waiting or running:
+                while waiting and len(running) < (cluster.jobs or most):
+                    tasks = waiting.popleft()
+                    running[kind(tasks, cluster, folder)] = tasks
+                time.sleep(kind.poll_seconds)
+                for job in [job for job in running if job.done()]:
+                    tasks, failed = running.pop(job), job.errors()
+                    if failed is None:
+                        failed = dict.fromkeys(tasks, "Its job crashed or was killed, perhaps for lack of memory.")
+                    if failed:
+                        print(f"A job failed. Its log: {job.log}", file=sys.stderr)
+                    errors |= failed
+                    bar.update()
+    finally:
+        for job in running:
+            job.cancel()
     return errors

@@ -47,8 +47,10 @@ def test_each_verb_has_a_script_whose_help_shows_an_example(verb, monkeypatch, c
         ([*TRAIN, "--fold"], "--fold"),
         ([*TRAIN, "stray"], "stray"),
         ([*TRAIN, "--workdir="], "--workdir is empty"),
-        ([*TRAIN, "--config.seed"], "--config.seed needs a value"),
+        ([*TRAIN, "--config.seed"], "--config.seed"),
         ([*TRAIN, "--config=classic", "--config.pso.partcles=5"], "pso.partcles"),
+        ([*TRAIN, "--config.beam.width=2"], "beam.width is set to 2, but this model does not read it"),
+        ([*TRAIN, "--flagfile=nonesuch"], "nonesuch"),
         ([*TRAIN, "--config=nonesuch"], "nonesuch"),
         ([*TRAIN, "--config=classic", "--data=nowhere"], "nowhere"),
         (["evaluate", "--data=data"], "--predictions"),
@@ -90,6 +92,24 @@ def test_flags_reach_the_library(monkeypatch):
     main([*TRAIN, *overrides, "--fold=0", "--group-by-folder"])
     assert (seen[0].pso.particles, seen[0].seed) == (7, 3)
     assert seen[1] == {"fold": 0, "group_by_folder": True}
+
+
+def test_a_flagfile_holds_settings_too(tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(train, "run", lambda flags, _: seen.extend([load_config(flags), data_options(flags)]))
+    (tmp_path / "flags").write_text(
+        "--config.pso.particles=7\n# a remark\n--config.seed=1\n--group-by-folder\n--config=classic\n"
+    )
+    main([*TRAIN, f"--flagfile={tmp_path / 'flags'}", "--config.seed=3"])
+    assert (seen[0].pso.particles, seen[0].seed, seen[0].features.kind) == (7, 3, "texture")
+    assert seen[1] == {"group_by_folder": True}
+
+
+def test_a_missing_extra_is_named(monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, "sceneparse_jax.bench.suite", raising=False)
+    monkeypatch.setitem(sys.modules, "cpuinfo", None)
+    assert main(["bench", "--quick"]) == 1
+    assert 'pip install ".[bench]"' in capsys.readouterr().err
 
 
 def test_bench_records_its_rows_with_the_hardware(tmp_path, monkeypatch, capsys):

@@ -60,7 +60,7 @@ def test_random_starts_use_every_class_but_the_banned():
     assert set(map(tuple, drawn[:, :2].tolist())) == {(0, 1), (2, 1)}
 
 
-def test_repair_lets_the_larger_class_stay_and_luck_gives_others_their_turn():
+def test_repair_lets_the_larger_class_stay_and_priorities_give_others_their_turn():
     unary = np.array([[0, -1, -1], [0, -1, -1], [0, -1, -1], [-50, 0, -40]])  # the last is the surest by far
     never_together = np.zeros((1, 3, 3), bool)
     never_together[0, 0, 1] = True

@@ -4,17 +4,45 @@ import jax
 import numpy as np
 import pytest
 
+from sceneparse_jax import crf
 from sceneparse_jax.data import as_classes
-from sceneparse_jax.decide import Smoothing, decide, tune
+from sceneparse_jax.decide import HeldOut, ScoredRegions, Smoothing, explain, label, tune
 from sceneparse_jax.decide.tuning import clearly_better
+from sceneparse_jax.errors import InputError
 from sceneparse_jax.results import Change
 from sceneparse_jax.rules import Evidence, Rule
 
 CLASSES = as_classes(["sky", "grass", "water"])
 NO_SKY_BELOW = Rule("sky", "below", "grass")
 BANDS = np.arange(4)[:, None].repeat(4, 1)
+SOLVER = crf.Settings()
 GREY = np.zeros((4, 4, 3), np.uint8)
 SCORES = np.array([[0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.05, 0.9, 0.05], [0.5, 0.1, 0.4]])
+
+
+def decide(image, regions, scores, classes, rules, smoothing, solver=SOLVER):
+    scored = ScoredRegions(image, regions, scores)
+    labels = label(scored, classes, rules, smoothing, solver)
+    return labels, explain(scored, labels, classes, rules)
+
+
+def tuned(images, candidates=()):
+    images = [HeldOut(ScoredRegions(*image[:3]), image[3]) for image in images]
+    return tune(jax.random.key(0), images, CLASSES, SOLVER, (), candidates)
+
+
+def test_a_solver_of_ones_own_is_always_asked_and_its_answer_is_mended():
+    def stripes(problem):
+        return np.array([2, 1, 1, 0])
+
+    assert decide(GREY, BANDS, SCORES, CLASSES, [], Smoothing(), stripes)[0].tolist() == [2, 1, 1, 0]
+    assert decide(GREY, BANDS, SCORES, CLASSES, [NO_SKY_BELOW], Smoothing(), stripes)[0].tolist() == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("answer", [[0, 1], [0, 1, 1, 3], [0, 1, 1, -1], [0.5] * 4, None])
+def test_a_wrong_answer_of_a_solver_is_named(answer):
+    with pytest.raises(InputError, match="from 0 to 2 for each of 4 regions"):
+        decide(GREY, BANDS, SCORES, CLASSES, [], Smoothing(), lambda problem: answer)
 
 
 def test_a_rule_takes_the_next_best_class_and_is_named():
@@ -48,7 +76,7 @@ def held_out(noise, lake_looks_like_sky=False):
 
 
 def test_noisy_scores_get_smoothed():
-    settings, _, figures = tune(jax.random.key(0), list(held_out(1.2)), CLASSES)
+    settings, _, figures = tuned(held_out(1.2))
     assert figures["after"]["pixel_accuracy"] > figures["before"]["pixel_accuracy"] + 0.1
     restored = Smoothing(**json.loads(json.dumps(settings._asdict())))
     right = [decide(*case[:3], CLASSES, (), restored)[0] == case[3].argmax(1) for case in held_out(1.2)]
@@ -58,8 +86,8 @@ def test_noisy_scores_get_smoothed():
 def test_what_does_not_help_is_dropped_and_what_helps_is_kept():
     good = (NO_SKY_BELOW, Evidence(50, 50, 50, 50, 1e-9))
     bad = (Rule("sky", "with", "water"), Evidence(50, 10, 10, 0, 0.01))
-    assert tune(jax.random.key(0), list(held_out(0)), CLASSES, (), [good, bad])[:2] == (Smoothing(), [])
-    _, kept, figures = tune(jax.random.key(0), list(held_out(0, True)), CLASSES, (), [good, bad])
+    assert tuned(held_out(0), [good, bad])[:2] == (Smoothing(), [])
+    _, kept, figures = tuned(held_out(0, True), [good, bad])
     assert kept == [good] and figures["after"]["pixel_accuracy"] == 1
 
 
@@ -70,4 +98,4 @@ def test_no_gain_pays_for_a_rare_class():
 
 
 def test_nothing_held_out_changes_nothing():
-    assert tune(jax.random.key(0), [], CLASSES)[:2] == (Smoothing(), [])
+    assert tuned([])[:2] == (Smoothing(), [])

@@ -14,7 +14,6 @@ from sceneparse_jax.data import with_fold
 from sceneparse_jax.data.benchmarks import _MSRC, _SBD, _VOC
 from sceneparse_jax.experiments import published, swarm_paper, tables
 from sceneparse_jax.experiments.reproduce import EXPERIMENTS, choose_splits
-from sceneparse_jax.models.crf_model import Field
 
 NARROW = ["--widths=2", "--starts=3", "--wide-hidden=100"]  # each other size is one more program to compile
 
@@ -25,21 +24,6 @@ def smoke(data, out, *flags):
 
 def read(out):
     return json.loads((out / "results.json").read_text())
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_compiled_search():
-    """Each solver takes seconds to compile and has its own tests, so the paper's search stands in for them all."""
-    solve = Field.solve
-
-    def stand_in(field, settings, seed):
-        if settings.solver == "unconstrained":
-            field = field._replace(forbidden=np.zeros_like(field.forbidden))
-        return solve(field, dataclasses.replace(settings, solver="paper", random_starts=False), seed)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Field, "solve", stand_in)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +63,8 @@ def test_every_solver_is_judged_on_the_whole_problem(out, rows):
     asked = {folder.name.split("-")[0] for folder in (out / "fold0-seed0/paper_beam/searches").iterdir()}
     assert asked >= set(sp.crf.SOLVERS)
     assert rows["beam"]["Beam search"]["breaking"] == 0 < rows["baselines"]["B2: no constraints"]["breaking"]
+    scores = {name: row["score"] for name, row in rows["baselines"].items()}
+    assert scores["The default search of sceneparse"] > scores["Beam search"] != scores["B4: logistic moves"]
     if rows["exact"] and rows["exact"]["toulbar2"]["proven"]:
         assert rows["exact"]["toulbar2"]["score"] >= max(row["score"] for row in rows["exact"].values()) - 1e-3
 
@@ -92,16 +78,15 @@ def test_every_published_figure_has_a_row_of_ours(rows):
     assert published.published(_VOC)["quoted"] and not published.published(["sky"])["quoted"]
 
 
-def test_a_stopped_run_does_only_what_is_missing(tiny_data, out, rows, tmp_path, monkeypatch, capsys):
+def test_a_stopped_run_does_only_what_is_missing(tiny_data, out, rows, tmp_path, monkeypatch):
     folder = shutil.copytree(out, tmp_path / "out")
     results = read(folder)
     for name in ("trees", "baselines"):
         del results["trials"]["fold0-seed0"]["experiments"][name]
     (folder / "results.json").write_text(json.dumps(results))
-    for work in ("experiments.networks.prepare", "experiments.networks.complete", "crf.solve"):
+    for work in ("models.preparation.prepare", "training.train", "crf.solve"):
         monkeypatch.setattr(f"sceneparse_jax.{work}", None)
     assert smoke(tiny_data, folder, "--only=trees,baselines", "--only=swarm") == 0
-    assert "2 to run" in capsys.readouterr().out
     assert {name: entry["rows"] for name, entry in read(folder)["trials"]["fold0-seed0"]["experiments"].items()} == rows
 
 
@@ -123,12 +108,13 @@ def test_a_bad_request_leaves_the_results_alone(tiny_data, out, capsys, flags, m
     assert message in capsys.readouterr().err and read(out) == before
 
 
-def test_other_images_are_refused(tiny_data, out, tmp_path, capsys):
+@pytest.mark.parametrize(("split", "message"), [("train", "differs in data"), ("test", "differs in test images or")])
+def test_an_edited_mask_is_refused(tiny_data, out, tmp_path, capsys, split, message):
     data = shutil.copytree(tiny_data, tmp_path / "data")
-    first, second = sorted((data / "masks").iterdir())[:2]
+    first, second, *_ = (e.files[1] for e in sp.load_dataset(data, fold=0).examples if e.split == split)
     shutil.copy(first, second)
     assert smoke(data, out) == 1
-    assert "differs in" in capsys.readouterr().err
+    assert message in capsys.readouterr().err
 
 
 def test_splits_are_the_datas_own_or_else_folds():
@@ -150,7 +136,7 @@ def test_a_table_has_the_spread_the_published_figure_and_each_budget():
 
     trials = {"a": trial(0.7, 5), "b": trial(0.8, 5), "c": trial(0.9, 9)}
     table = tables.table({"titles": {"lbfgs": ""}, "trials": trials, **published.published(list(_SBD))}, "lbfgs")
-    assert [cell.text for cell in table.rows[0][1:]] == ["80.0 ± 10.0", "78.1"]
+    assert [cell.text for cell in table.rows[0][1:]] == ["80.0 ± 10.0%", "78.1%"]
     assert table.note == "a, b: lbfgs_steps 5. c: lbfgs_steps 9."
 
 

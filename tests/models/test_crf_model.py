@@ -5,7 +5,7 @@ import pytest
 
 import sceneparse_jax as sp
 from sceneparse_jax.config import override
-from sceneparse_jax.models import crf_model as beam
+from sceneparse_jax.decide import as_solver
 from sceneparse_jax.regions import describe
 from sceneparse_jax.rules import as_rules, broken
 
@@ -59,6 +59,15 @@ def test_any_size_is_labelled_at_its_own_size(run, shape):
 
 def test_the_config_has_the_papers_search_and_refuses_what_it_cannot_do():
     config = sp.get_config("paper_beam")
-    assert beam.search_settings(config) == sp.crf.Settings("paper", width=10, starts=50)
+    assert as_solver(None, config) == sp.crf.Settings("paper", width=10, starts=50)
     with pytest.raises(sp.InputError, match=r"regions\.method"):
         override(config, {"regions.method": "scores"})
+
+
+def test_its_labelling_problem_is_the_one_that_parse_solves(run, scenes):
+    model, image = sp.load(run), scenes.examples[0].read()[0][::-1]
+    problem, rules = sp.labelling_problem(model, image), [("sky", "below", "grass")]
+    expected = sp.crf.solve(*problem, settings=as_solver(None, model.config)).labels
+    np.testing.assert_array_equal(sp.parse(model, image).region_labels, expected)
+    best = sp.crf.solve(*sp.labelling_problem(model, image, rules=rules)).labels
+    np.testing.assert_array_equal(sp.parse(model, image, rules=rules, solver="beam").region_labels, best)

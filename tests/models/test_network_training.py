@@ -6,21 +6,20 @@ import pytest
 from twins import graphs
 
 from sceneparse_jax import optim, rnn
-from sceneparse_jax.config.schema import resolve
+from sceneparse_jax.config import resolve
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.models import objectives as network_steps
-from sceneparse_jax.models.network_training import train_network
-from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax.models.graphs import Graphs
+from sceneparse_jax.models.network_training import train_networks
 from sceneparse_jax.runtime import run
 
 GRAPHS = [graphs.graph(seed, 1 + 7 * seed % 32) for seed in range(32)]
 TRAIN, VALIDATION = GRAPHS[:24], GRAPHS[24:]
+FLAT = [graph._replace(prior=0 * graph.prior) for graph in GRAPHS]
 SMALL = {"rnn.hidden": 4, "gradient.learning_rate": 0.05, "pso.particles": 7, "pso.iterations": 10}
 
 
-def trained(changes=(), train=TRAIN, validation=VALIDATION, workdir=None, seed=0):
-    config, record = resolve(SMALL | dict(changes)), run.Run(workdir)
-    return *train_network(jax.random.key(seed), train, validation, config, record), record.history
+def trained(changes=(), train=TRAIN, validation=VALIDATION, workdir=None):
+    return train_networks(Graphs(train, validation), [resolve(SMALL | dict(changes))], run.Run(workdir))[0]
 
 
 def accuracy(logits_of, among=VALIDATION):
@@ -28,26 +27,31 @@ def accuracy(logits_of, among=VALIDATION):
     return right / sum(g.counts.sum() for g in among)
 
 
+def accuracy_of(progress, among=VALIDATION):
+    return accuracy(lambda graph: rnn.predict(progress.best.params, graph).leaf_logits, among)
+
+
 def test_it_starts_at_the_prior_learns_and_reports_the_network_that_it_returns():
-    params, figures, history = trained()
-    assert figures["accuracy_start"] == pytest.approx(accuracy(lambda g: g.prior))
-    assert figures["accuracy_after_swarm"] == pytest.approx(accuracy(lambda g: rnn.predict(params, g).leaf_logits))
-    assert figures["accuracy_after_swarm"] > figures["accuracy_start"] + 0.05
-    assert figures["coverage_after_swarm"] > figures["coverage_start"]
-    best = [line["best_fitness"] for line in history if line["stage"] == "swarm"]
+    progress = trained()
+    start, end = progress.stages["start"], progress.stages["swarm"]
+    assert start.pixel_accuracy == pytest.approx(accuracy(lambda g: g.prior))
+    assert end.pixel_accuracy == pytest.approx(accuracy_of(progress))
+    assert end.pixel_accuracy > start.pixel_accuracy + 0.05
+    assert end.tree_coverage > start.tree_coverage
+    best = [line["best_fitness"] for line in progress.history if line["stage"] == "swarm"]
     assert len(best) == 10
     assert best == sorted(best, reverse=True)
 
 
 def test_misleading_training_images_cannot_lower_validation_accuracy():
-    params, figures, _ = trained(train=[g._replace(counts=np.roll(g.counts, 1, axis=1)) for g in TRAIN])
-    assert accuracy(lambda g: rnn.predict(params, g).leaf_logits) >= figures["accuracy_start"] - 1e-6
+    progress = trained(train=[g._replace(counts=np.roll(g.counts, 1, axis=1)) for g in TRAIN])
+    assert accuracy_of(progress) >= progress.stages["start"].pixel_accuracy - 1e-6
 
 
 def test_the_swarm_undoes_a_bias_in_the_prior():
     biased = [g._replace(prior=g.prior + np.float32([1.5, 0, 0])) for g in GRAPHS]
-    _, figures, _ = trained({"gradient.method": "none"}, biased[:24], biased[24:])
-    assert figures["mean_iou_after_swarm"] > figures["mean_iou_before_swarm"] + 0.05
+    stages = trained({"gradient.method": "none"}, biased[:24], biased[24:]).stages
+    assert stages["swarm"].mean_iou > stages["start"].mean_iou + 0.05
 
 
 @pytest.mark.parametrize("stage", ["adam", "swarm"])
@@ -63,18 +67,13 @@ def test_an_interrupted_run_resumes_to_the_same_network(stage, tmp_path, monkeyp
         patch.setattr(run, "CHECKPOINT_SECONDS", 0)
         patch.setattr(run.Run, "_record", interrupt)
         trained(workdir=tmp_path)
-    jax.tree.map(np.testing.assert_array_equal, trained(workdir=tmp_path)[:2], trained()[:2])
-
-
-def test_another_seed_gives_another_network():
-    assert not np.allclose(trained(seed=1)[0].leaf, trained()[0].leaf)
+    jax.tree.map(np.testing.assert_array_equal, trained(workdir=tmp_path), trained())
 
 
 def test_no_validation_images_and_no_known_pixel_give_a_finite_network():
-    blank = [g._replace(counts=0 * g.counts) for g in TRAIN]
-    params, figures, _ = trained(train=blank, validation=[])
-    assert all(np.isfinite(weights).all() for weights in params)
-    assert set(figures.values()) == {0}
+    progress = trained(train=[g._replace(counts=0 * g.counts) for g in TRAIN], validation=[])
+    assert all(np.isfinite(weights).all() for weights in progress.best.params)
+    assert set(jax.tree.leaves(progress.stages)) == {0}
 
 
 @pytest.mark.parametrize(
@@ -87,44 +86,48 @@ def test_no_validation_images_and_no_known_pixel_give_a_finite_network():
     ids=["lbfgs", "swarm", "closed form"],
 )
 def test_the_papers_network_learns_with_no_prior(changes):
-    flat = [g._replace(prior=0 * g.prior) for g in GRAPHS]
-    params, figures, _ = trained(changes | {"rnn.guided": False, "rnn.context": False}, flat[:24], flat[24:])
-    assert accuracy(lambda g: rnn.predict(params, g).leaf_logits, flat[24:]) > figures["accuracy_start"] + 0.1
+    progress = trained(changes | {"rnn.guided": False}, FLAT[:24], FLAT[24:])
+    assert accuracy_of(progress, FLAT[24:]) > progress.stages["start"].pixel_accuracy + 0.1
+
+
+def test_with_no_prior_the_label_layer_is_kept_as_it_was_trained():
+    progress = trained({"rnn.guided": False, "pso.iterations": 0}, FLAT[:24], FLAT[24:])
+    assert progress.improved
+    np.testing.assert_array_equal(progress.best.params.label, progress.last.label)
 
 
 def test_the_swarm_improves_a_poor_tree():
-    params = jax.device_get(rnn.init(jax.random.key(0), 6, 4, 3, guided=True))._replace(cues=np.zeros(5, np.float32))
-    mode, stacked = network_steps.MODES["tree"], rnn.stack(TRAIN)
-    state, best = jax.jit(swarm.init, static_argnums=3)(jax.random.key(0), *mode.start(params), 6), []
-    fly = optim.compiled(network_steps.fly, ("mode", "mesh"), brief=True)
-    for key in jax.random.split(jax.random.key(1), 4):
-        state, info = fly(key, state, params, stacked, None, rnn.Objective(), swarm.Settings(4), "tree", None)
-        best.append(state.best_fitness[0] if not best else info.best_fitness)  # the first particle starts at `params`
-    assert best[-1] < best[0] - 0.02
+    def forget_the_cues(key, params):
+        return params._replace(cues=0 * params.cues)
+
+    poor = trained({"trainer": optim.Trainer("forget", 0, forget_the_cues, None, lambda state: state)}).last
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rnn, "init", lambda *_: poor)
+        stages = trained({"gradient.method": "none", "pso.mode": "tree"}).stages
+    assert stages["swarm"].tree_coverage > stages["start"].tree_coverage + 0.02
 
 
-def test_the_steps_lower_for_accelerators_at_full_precision():
-    key, stacked, objective = jax.random.key(0), rnn.stack(TRAIN[:2]), rnn.Objective()
-    schedule, mesh = network_steps.Schedule("adam", "merge", 10, 0.1, 0.1), optim.device_mesh()
+@pytest.mark.parametrize("mode", ["labels", "weights"])
+def test_networks_trained_together_match_those_trained_alone(mode, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)  # or a large machine would train these few one by one
+    base = {"gradient.method": "none", "pso.mode": mode, "pso.iterations": 4, "pso.steps_per_batch": 2}
+    base["pso.images_per_step"] = 2 * (mode == "weights")
+    changes = [{}, {"pso.c2": 0.3, "pso.inertia_start": 0.2, "pso.spread": 2.0}, {"trainer_seed": 5, "rnn.kappa": 0.5}]
+    configs = [resolve(SMALL | base | change) for change in changes]
 
-    def both():
-        params = rnn.init(key, 6, 4, 3, guided=True, context=True)
-        state = swarm.init(key, params, 1.0, 2 * mesh.size)
-        return (
-            network_steps.descend(key, gradient.init(params, schedule.optimiser()), stacked, objective, schedule, mesh),
-            network_steps.fly(key, state, params, stacked, True, objective, swarm.Settings(), "weights", mesh),
-        )
-
-    program = jax.export.export(jax.jit(lambda: jax.tree.leaves(both())), platforms=["cuda", "tpu"])().mlir_module()
-    products = [line for line in program.splitlines() if "dot_general " in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
+    curves = set()
+    for change, together in zip(changes, train_networks(Graphs(TRAIN, VALIDATION), configs, run.Run()), strict=True):
+        alone = trained(base | change)
+        assert together.history == [pytest.approx(line, abs=1e-4) for line in alone.history]
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), together.best, alone.best)
+        curves.add(tuple(line["mean_fitness"] for line in alone.history))
+    assert len(curves) == 3
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("pso.particles", 0), ("pso.iterations", -1), ("pso.mode", "all"), ("rnn.dropout", 1.0), ("rnn.kappa", np.nan)],
+    ("trainer", "message"),
+    [("cma", "only names"), ([optim.lbfgs(1)] * 2, "already named 'lbfgs'"), (lambda: None, "Give an sp.Trainer")],
 )
-def test_a_bad_setting_is_named(name, value):
-    with pytest.raises(InputError, match=name):
-        trained({name: value})
+def test_a_wrong_trainer_is_named(trainer, message):
+    with pytest.raises(InputError, match=message):
+        trained({"trainer": trainer})

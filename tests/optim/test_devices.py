@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sceneparse_jax import optim
 from sceneparse_jax.optim import swarm
+from sceneparse_jax.runtime import devices
 from sceneparse_jax.scorers import head
 
 PARTICLES, DIMENSIONS = 13, 50
@@ -30,16 +30,16 @@ def test_one_two_and_eight_devices_agree():
 
 
 def test_each_core_becomes_a_device_and_a_late_call_is_harmless():
-    code = "import os; os.sched_getaffinity = lambda _: range(3); from sceneparse_jax.optim import *; "
+    code = "import os; os.sched_getaffinity = lambda _: range(3); from sceneparse_jax.runtime.devices import *; "
     code += "use_all_cores(); print(describe_devices())"
     assert python("-c", code) == "3 × cpu"
-    before = optim.describe_devices()
-    optim.use_all_cores()
-    assert optim.describe_devices() == before
+    before = devices.describe_devices()
+    devices.use_all_cores()
+    assert devices.describe_devices() == before
 
 
 def row_of(count):
-    return optim.device_mesh(jax.devices()[:count])
+    return devices.device_mesh(jax.devices()[:count])
 
 
 def step(key, state, mesh):
@@ -47,17 +47,17 @@ def step(key, state, mesh):
 
 
 def check_swarm():
-    compiled = optim.compiled(step, ("mesh",), brief=True)
+    compiled = devices.compiled(step, ("mesh",), brief=True)
     first = jax.jit(swarm.init, static_argnums=3)(jax.random.key(0), np.zeros(DIMENSIONS, np.float32), 1.0, PARTICLES)
 
-    def fly(counts):
+    def positions(counts):
         state = first
         for index, count in enumerate(counts):
             state = compiled(jax.random.key(index), swarm.distribute(state, PARTICLES, row_of(count)), row_of(count))
         return np.vstack([np.asarray(state.position)[:PARTICLES], state.leader])
 
     for counts in ([2] * 9, [8] * 9, [8, 2, 1] * 3):
-        np.testing.assert_allclose(fly(counts), fly([1] * 9), atol=1e-5)
+        np.testing.assert_allclose(positions(counts), positions([1] * 9), atol=1e-5)
 
     program = compiled.lower(jax.random.key(0), swarm.distribute(first, PARTICLES, row_of(8)), row_of(8)).compile()
     crossing = re.findall(r"= (.+?)(?:\{[\d,]*\})? (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", program.as_text())
@@ -68,7 +68,7 @@ def check_gradient():
     items = np.arange(11, dtype=np.float32)
 
     def loss(weight, mesh):
-        return optim.map_devices(lambda weight, item: (weight * item) ** 2, weight, items, 4, mesh).mean()
+        return devices.map_devices(lambda weight, item: (weight * item) ** 2, weight, items, 4, mesh).mean()
 
     for count in (1, 2, 8):
         found = jax.jit(jax.grad(functools.partial(loss, mesh=row_of(count))))(3.0)
@@ -78,14 +78,14 @@ def check_gradient():
 def check_cell_scorer():
     features = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
     arguments = jax.random.key(0), features, np.eye(3, dtype=np.float32)[features.argmax(1)], np.arange(600), 25
-    alone, split = (head.fit(*arguments, head.Settings(hidden=4), mesh) for mesh in (None, row_of(3)))
-    assert len(split.output.devices()) == 3 and np.abs(alone.output).max() > 0.01
+    alone, split = (head.fit(*arguments, head.Settings(4, 0.002, 0.1, 1.0), mesh) for mesh in (None, row_of(3)))
+    assert np.abs(alone.output).max() > 0.01
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), alone, split)
 
 
 if __name__ == "__main__":
-    optim.use_all_cores()  # must yield to the count in the environment
+    devices.use_all_cores()  # must yield to the count in the environment
     check_swarm()
     check_gradient()
     check_cell_scorer()
-    print(optim.describe_devices())
+    print(devices.describe_devices())

@@ -1,20 +1,25 @@
 """One contract for every trainer, then the swarm against the paper's equations."""
 
+import dataclasses
 import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
+from jax.tree_util import Partial
 from scipy import stats
 
-from sceneparse_jax import optim
-from sceneparse_jax.optim import gradient, swarm
+from sceneparse_jax import optim, training
+from sceneparse_jax.optim import swarm
+from sceneparse_jax.runtime import run
+from sceneparse_jax.runtime.devices import compiled, device_mesh
 
 KEY, STEPS = jax.random.key(0), 150
 START = {"matrix": np.zeros((2, 2), np.float32), "pair": (np.float32(0), np.zeros(0, np.float32))}
 TARGET = {"matrix": np.float32([[0.5, -0.3], [0.2, 0.8]]), "pair": (np.float32(-0.6), np.zeros(0, np.float32))}
-new_swarm = functools.partial(optim.compiled(swarm.init, ("particles",), brief=True), KEY)
+new_swarm = functools.partial(compiled(swarm.init, ("particles",), brief=True), KEY)
 
 
 def bowl(params, wall):
@@ -23,43 +28,82 @@ def bowl(params, wall):
     return sum(jax.tree.leaves(squares)) + 0 * jnp.sqrt(wall - params["matrix"][0, 0])
 
 
-@functools.cache
-def trainer(name):
-    """Its first state, its compiled step, how to read its answer, and a list that grows with each trace."""
-    optimiser, traces = gradient.lbfgs() if name == "lbfgs" else gradient.adamw(0.1, STEPS), []
-
-    def step(state, wall):
-        traces.append(name)
-        loss = functools.partial(bowl, wall=wall)
-        if name != "swarm":
-            return gradient.step(state, loss, optimiser)[0]
-        return swarm.step(jax.random.fold_in(KEY, state.iteration), state, loss, swarm.Settings(STEPS, 1.5, 1.5))[0]
-
-    if name == "swarm":
-        return new_swarm(START, 1.0, 20), optim.compiled(step, brief=True), lambda state: state.leader, traces
-    first = optim.compiled(gradient.init, ("optimiser",), brief=True)(START, optimiser)
-    return first, optim.compiled(step, brief=True), lambda state: state.params, traces
+TRAINERS = {
+    "swarm": swarm.trainer(20, 1.0, swarm.Settings(STEPS, 1.5, 1.5)),
+    "adam": optim.adam(0.1, STEPS),
+    "lbfgs": optim.lbfgs(STEPS),
+    "optax": optim.from_optax("sgd", optax.sgd(0.1), STEPS),
+}
+TRACES = []
 
 
-def train(name, wall=np.float32(100), through_host=False):  # noqa: B008
-    state, step, answer, _ = trainer(name)
-    for _ in range(STEPS):
-        state = step(jax.device_put(jax.device_get(state)) if through_host else state, wall)
-    return answer(state)
+def loss(params, wall, key, mesh):
+    TRACES.append(None)
+    return bowl(params, wall)
 
 
-@pytest.mark.parametrize("name", ["swarm", "adamw", "lbfgs"])
+def task(trainer, wall=100.0):
+    batch = np.float32(wall)
+    return training.Task(
+        trainer, trainer.init(KEY, START), KEY, Partial(loss), lambda _: batch, False, device_mesh(), brief=True
+    )
+
+
+def train(trainer, wall=100.0, workdir=None):
+    return training.train([task(trainer, wall)], run.Run(workdir))[0]
+
+
+@pytest.mark.parametrize("trainer", TRAINERS.values(), ids=TRAINERS)
 class TestEveryTrainer:
-    def test_finds_the_minimum_and_compiles_once(self, name):
-        jax.tree.map(functools.partial(np.testing.assert_allclose, atol=0.01), train(name), TARGET)
-        assert trainer(name)[3] == [name]
+    def test_finds_the_minimum_and_compiles_once(self, trainer):
+        train(dataclasses.replace(trainer, steps=1))
+        TRACES.clear()
+        outcome = train(trainer)
+        jax.tree.map(functools.partial(np.testing.assert_allclose, atol=0.01), outcome.params, TARGET)
+        assert not TRACES and not outcome.diverged
 
-    def test_its_state_is_all_in_its_arrays(self, name):
-        jax.tree.map(np.testing.assert_array_equal, train(name), train(name, through_host=True))
+    def test_resumes_from_its_checkpoint_to_the_same_end(self, trainer, tmp_path):
+        train(dataclasses.replace(trainer, steps=2), workdir=tmp_path)
+        resumed, unbroken = train(trainer, workdir=tmp_path), train(trainer)
+        jax.tree.map(np.testing.assert_array_equal, resumed.params, unbroken.params)
+        assert resumed.history == unbroken.history
 
-    def test_nan_never_reaches_the_answer(self, name):
-        found = train(name, wall=np.float32(0.3))
-        assert bowl(found, 100) < bowl(START, 100)
+    def test_nan_never_reaches_the_answer(self, trainer):
+        assert bowl(train(trainer, wall=0.3).params, 100) < bowl(START, 100)
+
+
+@pytest.mark.parametrize("rate", [1.05, 1e20])
+def test_a_loss_that_grows_or_overflows_is_divergence(rate):
+    assert train(optim.from_optax("sgd", optax.sgd(rate), 40)).diverged
+
+
+def test_a_state_may_hold_keys_numbers_and_one_array_twice(tmp_path):
+    def step(key, state, objective):
+        key, own = jax.random.split(state["key"])
+        moved = jax.tree.map(lambda x: x + jax.random.normal(own, x.shape), state["now"])
+        return state | {"key": key, "now": moved, "count": state["count"] + 1}, {"count": state["count"], "all": moved}
+
+    def walk(steps):
+        return optim.Trainer(
+            "walk",
+            steps,
+            lambda key, x: {"key": key, "now": x, "first": x, "count": 0},
+            step,
+            lambda state: state["now"],
+        )
+
+    train(walk(2), workdir=tmp_path)
+    resumed = train(walk(4), workdir=tmp_path)
+    jax.tree.map(np.testing.assert_array_equal, resumed.params, train(walk(4)).params)
+    assert resumed.history == [{"stage": "walk", "step": index, "count": index} for index in range(4)]
+
+
+def test_lanes_end_as_the_same_swarms_do_alone():
+    swarms = [swarm.trainer(6, 1.0, swarm.Settings(8, c1=c1)) for c1 in (0.5, 1.0, 2.0)]
+    together = training.train([task(each) for each in swarms], run.Run())
+    for trainer, lane in zip(swarms, together, strict=True):
+        assert lane.history == [pytest.approx(line, abs=1e-5) for line in train(trainer).history]
+    assert together[0].history != together[2].history
 
 
 @pytest.mark.parametrize("power", [1.0, 2.5])
@@ -83,7 +127,7 @@ def test_the_step_matches_numpy_as_the_fitness_changes(chunk):
     state = new_swarm(np.zeros(5, np.float32), 2.0, 7)
     x, v, own = (np.array(part) for part in state[:3])
     for index, target in enumerate([1.0, 1.0, 1.0, -1.0, -1.0, -1.0]):
-        state, info, (r1, r2) = optim.compiled(step, brief=True)(jax.random.key(index), state, target, index == 3)
+        state, info, (r1, r2) = compiled(step, brief=True)(jax.random.key(index), state, target, index == 3)
         own = np.where((np.abs(x - target).sum(1) < np.abs(own - target).sum(1))[:, None], x, own)
         best = np.abs(own - target).sum(1)
         v = np.clip(0.7 * v + 1.3 * np.array(r1) * (own - x) + 1.9 * np.array(r2) * (own[best.argmin()] - x), -0.8, 0.8)

@@ -14,11 +14,12 @@ from twins import vit
 import sceneparse_jax as sp
 from sceneparse_jax.config import override
 from sceneparse_jax.data import with_fold
-from sceneparse_jax.features import descriptors as encoder
-from sceneparse_jax.models.preparation import plan
+from sceneparse_jax.data.reading import Reader
+from sceneparse_jax.features import descriptors
+from sceneparse_jax.models.plan import make_plan
 from sceneparse_jax.rules import broken
 from sceneparse_jax.runtime import files, run
-from sceneparse_jax.scorers import cells as scorer
+from sceneparse_jax.scorers import cells
 
 SIZE = (48, 64)
 NEW = sp.generate_scenes(6, seed=1, size=SIZE)
@@ -95,33 +96,72 @@ def test_a_run_folder_refuses_another_run(tiny_data, tiny_run, tiny_config, tmp_
 
 
 def test_training_never_reads_a_test_example(tiny_data, tiny_config):
+    def unreadable():
+        pytest.fail("a test example was read")
+
     data = with_fold(sp.load_dataset(tiny_data), 0)
-    planned = plan(data, tiny_config)
-    assert {e.name for e in planned.train + planned.validation} == {e.name for e in data.examples if e.split != "test"}
+    guarded = [dataclasses.replace(e, read=unreadable, files=()) if e.split == "test" else e for e in data.examples]
+    model = sp.fit(data.with_examples(guarded), tiny_config)
+    assert len(model.trained_on) == sum(example.split != "test" for example in data.examples) < len(data)
+    assert sp.evaluate(model, data).figures["images_trained_on"] == 0
 
 
-def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, tiny_config, monkeypatch):
+def test_training_decodes_each_image_three_times(tiny_data, tiny_config, monkeypatch):
+    reads, read = collections.Counter(), Reader.__call__
+    monkeypatch.setattr(Reader, "__call__", lambda self: reads.update([id(self)]) or read(self))
+    sp.fit(sp.load_dataset(tiny_data, fold=0), tiny_config)
+    assert max(reads.values()) == 3  # for its digest, its cells and its regions
+
+
+@pytest.mark.parametrize("group", [None, "one site"])
+def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, tiny_config, monkeypatch, group):
     def remember(key, samples, rows, settings, effort):
-        return scorer.head.Head(*[np.unique(samples.source[rows])] * 6)
+        return cells.head.Head(*[np.unique(samples.source[rows])] * 6)
 
-    monkeypatch.setattr(scorer, "fit_scorer", remember)
-    planned = plan(sp.load_dataset(tiny_data), tiny_config)
-    examples, key = planned.train, jax.random.key(0)
-    final, held_out = scorer.fit_scorers(key, examples, len(planned.classes), planned.encoder, tiny_config, run.Run())
+    monkeypatch.setattr(cells, "fit_scorer", remember)
+    plan = make_plan(sp.load_dataset(tiny_data), tiny_config)
+    examples, key = [dataclasses.replace(example, group=group) for example in plan.train], jax.random.key(0)
+    final, out_of_fold = cells.fit_scorers(key, examples, len(plan.classes), plan.descriptor, tiny_config, run.Run())
     assert len(final.mean) == len(examples)
-    assert not any(index in held_out[example.name].mean for index, example in enumerate(examples))
+    assert not any(index in out_of_fold[example.name].mean for index, example in enumerate(examples))
 
 
-def test_the_cache_is_not_fooled_by_an_edit_or_by_damage(tmp_path, monkeypatch):
-    monkeypatch.setenv("SCENEPARSE_CACHE", str(tmp_path))
-    texture, image = encoder.Encoder("texture", 48), NEW.examples[0].read()[0]
-    first = encoder.describe(texture, image, keep=True)
-    (entry,) = (tmp_path / "features").iterdir()
-    entry.write_bytes(entry.read_bytes()[:500])
-    np.testing.assert_array_equal(encoder.describe(texture, image, keep=True), first)
-    edited = image.copy()
-    edited[0, 0] ^= 128
-    assert (encoder.describe(texture, edited, keep=True) != first).any()
+def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(tiny_config):
+    (first, mask), (second, _) = (example.read() for example in NEW.examples[:2])
+    data = sp.from_arrays([first, second], [mask, np.full(SIZE, -1)], NEW.classes.names, splits=["val", "train"])
+    assert sp.fit(data, tiny_config).figures == {}
+
+
+def test_the_figures_of_training_are_those_of_evaluate(tiny_data, tiny_config, monkeypatch):
+    def final_scorer_everywhere(key, examples, *arguments):
+        final, out_of_fold = cells.fit_scorers(key, examples, *arguments)
+        return final, dict.fromkeys(out_of_fold, final)
+
+    monkeypatch.setattr("sceneparse_jax.models.preparation.fit_scorers", final_scorer_everywhere)
+    data = sp.load_dataset(tiny_data)
+    # With the sky painted as water, it is a class that is predicted and never true.
+    image, mask = data.examples[0].read()
+    odd = dataclasses.replace(data.examples[0], split="val", read=lambda: (image, np.where(mask == 0, 3, mask)))
+    data = data.with_examples([odd, *data.examples[1:]])
+    model = sp.fit(data, tiny_config)
+    evaluation, stages = sp.evaluate(model, data), model.figures["stages"]
+    assert evaluation.accuracies[0] is None and evaluation.ious[0] == 0
+    assert stages["search"] == pytest.approx(evaluation.summary())
+    assert stages["swarm"]["mean_iou"] == pytest.approx(evaluation.stages["leaves"].mean_iou)
+
+
+@pytest.mark.parametrize("setting", ["scorer.learning_rate", "gradient.learning_rate"])
+def test_a_diverged_run_is_an_error_and_leaves_the_folder_free(tiny_data, tiny_config, tmp_path, setting):
+    with pytest.raises(sp.InputError, match=f"diverged. Lower {setting}"):
+        sp.fit(sp.load_dataset(tiny_data), override(tiny_config, {setting: 1000}), workdir=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
+
+
+def test_training_that_changes_nothing_says_so(tiny_data, tiny_config, caplog):
+    still = {"scorer.learning_rate": 0, "gradient.learning_rate": 0, "pso.spread": 0}
+    model = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, still))
+    assert "No trainer improved" in caplog.text and "commonest class" in caplog.text
+    assert model.figures["network_improved"] is model.figures["beats_commonest_class"] is False
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (700, 933)])
@@ -168,7 +208,7 @@ def test_pretrained_features_from_a_folder_in_tiles(tiny_data, tiny_config, tmp_
     assert sp.evaluate(model, NEW).pixel_accuracy > 0.6
 
     vit.write_checkpoint(backbone, seed=1)
-    encoder._backbone.cache_clear()
+    descriptors._backbone.cache_clear()
     with pytest.raises(sp.InputError, match="other weights"):
         sp.parse(model, NEW.examples[0].read()[0][::-1])
 

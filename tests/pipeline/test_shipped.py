@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from sklearn.datasets import load_sample_image
 
 import sceneparse_jax as sp
 from sceneparse_jax.cli.main import main
+from sceneparse_jax.features import dinov2
 from sceneparse_jax.pipeline import store
 
 
@@ -18,10 +20,16 @@ def test_a_shipped_model_loads_and_is_small(name):
     assert sum(path.stat().st_size for path in (store.SHIPPED / name).iterdir()) <= 2_000_000
 
 
-def test_a_real_photo_is_labelled_with_no_training(tmp_path):
+@pytest.mark.parametrize("model", ["default", "classic"])
+def test_a_real_photo_is_labelled_with_no_training(tmp_path, model):
+    if model == "default" and not os.environ.get("CI"):
+        try:
+            dinov2.weights_digest(sp.load_shipped().descriptor.backbone)
+        except sp.InputError:
+            pytest.skip("DINOv2 cannot be downloaded")
     PIL.Image.fromarray(load_sample_image("china.jpg")).resize((320, 213)).save(tmp_path / "photo.jpg")
-    assert main(["predict", "--model=classic", f"--out={tmp_path / 'out'}", str(tmp_path / "photo.jpg")]) == 0
-    names = np.array(sp.load_shipped("classic").classes.names)[PIL.Image.open(tmp_path / "out" / "photo.png")]
+    assert main(["predict", f"--model={model}", f"--out={tmp_path / 'out'}", str(tmp_path / "photo.jpg")]) == 0
+    names = np.array(sp.load_shipped(model).classes.names)[PIL.Image.open(tmp_path / "out" / "photo.png")]
     assert (names[20, 240], names[100, 100], names[180, 250]) == ("sky", "building", "tree")
 
 

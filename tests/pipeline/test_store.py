@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import sceneparse_jax as sp
+from sceneparse_jax.runtime.run import read_history
 
-FORMAT_1 = Path(__file__).parents[1] / "saved" / "format1"
+SAVED = Path(__file__).parents[1] / "saved"
+FORMAT_1, RUNS = SAVED / "format1", SAVED / "format1_runs"
 
 
 @pytest.fixture
@@ -23,6 +25,31 @@ def test_a_model_of_format_1_gives_the_labels_it_gave_when_saved():
     assert result.scene == expected["scene"]
 
 
+@pytest.mark.parametrize("name", ["finished", "beam", "killed_in_adam", "killed_in_swarm"])
+def test_a_run_of_format_1_is_taken_up_where_it_stopped(name, tmp_path, monkeypatch):
+    monkeypatch.delattr("sceneparse_jax.scorers.cells.fit_scorer")  # its scorers are in the checkpoints
+    workdir, whole = shutil.copytree(RUNS / name, tmp_path / name), "beam" if name == "beam" else "finished"
+    settings = json.loads((RUNS / whole / "model.json").read_text())["config"]
+    before = read_history(workdir)
+
+    model = sp.fit(sp.load_dataset(RUNS / "data"), settings, workdir=workdir)
+
+    expected, history = np.load(RUNS / "expected.npz"), read_history(workdir)
+    assert (sp.parse(model, expected["image"]).labels == expected[whole]).mean() > 0.99
+    assert history[: len(before)] == before
+    for found, line in zip(history, read_history(RUNS / whole), strict=True):
+        name = "loss" if line["stage"] == "adam" else "best_fitness"
+        assert found[name] == pytest.approx(line[name], abs=0.02)
+
+
+def test_a_model_of_format_1_is_saved_again_whole(tmp_path):
+    model = sp.load(FORMAT_1)
+    sp.save(model, tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == (FORMAT_1 / "model.safetensors").read_bytes()
+    again = sp.load(tmp_path)
+    assert (again.rules, again.evidence, again.figures) == (model.rules, model.evidence, model.figures)
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
@@ -31,7 +58,7 @@ def test_a_model_of_format_1_gives_the_labels_it_gave_when_saved():
         ("model.json", lambda content: content[:200], "cut short"),
         ("model.json", lambda content: b"[]", "not a sceneparse model"),
         ("model.json", lambda content: content.replace(b'"sky"', b'"ski"'), "edited"),
-        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"format": 2', b'"format": 3'), "Upgrade"),
         ("model_rules.toml", lambda content: b'never = [["skye", "below", "grass"]]', "did you mean 'sky'"),
     ],
 )

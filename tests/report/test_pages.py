@@ -48,7 +48,7 @@ show(1).then(() => {
 def write(path, count):
     parse = stripes(dataclasses.replace(CLASSES, names=("sky", MARKUP, "water")))
     images = [Labelled(f"{MARKUP}{i}", "a b#.jpg", parse.cover, i / count, 1, parse.scene) for i in range(count)]
-    cards = gallery.worst(gallery.parse_card(image.name, image.confidence, parse) for image in reversed(images))
+    cards = gallery.worst(parse.card(image.name, image.confidence) for image in reversed(images))
     write_predictions(path, MARKUP, images, parse.classes, cards, {})
     return path.read_text(encoding="utf-8")
 

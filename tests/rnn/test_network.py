@@ -9,10 +9,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import accuracy_score, jaccard_score
 from twins import graphs, network
 
-from sceneparse_jax import optim, rnn
+from sceneparse_jax import rnn
+from sceneparse_jax.models.objectives import CachedLogits
+from sceneparse_jax.runtime.devices import compiled
 
-OBJECTIVE = rnn.Objective(kappa=0.3)
-quick = functools.partial(optim.compiled, brief=True)
+OBJECTIVE = rnn.LossSettings(kappa=0.3)
+quick = functools.partial(compiled, brief=True)
 
 
 def weights(seed, extras=True, scale=1.0, hidden=4, classes=3):
@@ -156,11 +158,15 @@ def test_awkward_input_gives_a_whole_tree_and_finite_numbers(case):
 def test_quality_matches_scikit_learn():
     rng = np.random.default_rng(0)
     logits, counts = rng.normal(size=(3, 9, 5)), rng.integers(0, 9, (3, 9, 5)).astype(float)
-    counts[..., 4] = counts[2] = 0
+    counts[..., 4] = counts[2] = 0  # a class that is only predicted counts, as it does in `evaluate`
     true, chosen = np.broadcast_arrays(np.arange(5), logits.argmax(axis=-1)[..., None])
     pixels = {"y_true": true.ravel(), "y_pred": chosen.ravel(), "sample_weight": counts.ravel()}
-    expected = accuracy_score(**pixels), jaccard_score(**pixels, labels=range(4), average="macro"), 0.6
-    np.testing.assert_allclose(quick(rnn.quality)(logits, np.array([0.5, 0.7, 0]), counts), expected, rtol=1e-5)
+    expected = accuracy_score(**pixels), jaccard_score(**pixels, labels=range(5), average="macro"), 0.6
+    np.testing.assert_allclose(
+        quick(CachedLogits.quality)(CachedLogits(logits, 0 * logits, counts, np.array([0.5, 0.7, 0]))),
+        expected,
+        rtol=1e-5,
+    )
 
 
 def test_the_closed_form_label_layer_matches_scikit_learn():

@@ -55,12 +55,16 @@ def test_the_table_for_regions_and_the_check_on_masks_agree_with_the_definition(
 def test_a_rule_is_learned_only_with_evidence():
     names = ["sky", "grass", "water", "comet"]
     meadow, sea = np.array([[0], [1]]), np.array([[0], [2]])
-    learned = dict(rules.learn_rules([meadow] * 20 + [sea] * 20 + [np.array([[3], [0]])], names))
+
+    def learn(masks):
+        return rules.learn_rules(sum(rules.observe(mask, 4) for mask in masks), len(masks), names)
+
+    learned = dict(learn([meadow] * 20 + [sea] * 20 + [np.array([[3], [0]])]))
     assert learned[Rule("sky", "below", "grass")][:4] == (41, 41, 20, 20)
     assert Rule("grass", "with", "water") in learned
     assert Rule("grass", "below", "sky") not in learned
     assert not any("comet" in rule for rule in learned)  # seen once, so its absences mean nothing
-    assert rules.learn_rules([meadow, sea], names) == rules.learn_rules([], names) == []
+    assert learn([meadow, sea]) == []
 
 
 def test_the_papers_table_forbids_what_was_never_seen():

@@ -19,8 +19,7 @@ from sceneparse_jax.cli.main import main
 COMMAND = """
 import os, signal, sys
 from sceneparse_jax.cli.main import main
-from sceneparse_jax.runtime import hosts
-from sceneparse_jax.runtime import run
+from sceneparse_jax.runtime import hosts, run
 
 def record(self, lines, record=run.Run._record):
     record(self, lines)

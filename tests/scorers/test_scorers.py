@@ -37,7 +37,7 @@ def test_the_head_learns_from_its_rows_alone(gradients):
     shares = np.eye(2, dtype=np.float32)[np.where(np.arange(12_000) < 5000, truth, ~truth).astype(int)]
     given = jax.random.key(0), features, shares, np.arange(5000)
 
-    fitted = head.fit(*given, 200, head.Settings(32, 0.02, noise=0.05)) if gradients else head.solve(*given, 32)
+    fitted = head.fit(*given, 200, head.Settings(32, 0.02, 0.1, 0.05)) if gradients else head.solve(*given, 32)
 
     assert (np.argmax(head.log_probabilities(fitted, features), axis=1) == truth)[5000:].mean() > 0.93
 

@@ -7,16 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-import sceneparse_jax as sp
-from sceneparse_jax.cli.main import main
-from sceneparse_jax.config import override
-from sceneparse_jax.data import training_split
-from sceneparse_jax.models.network_training import train_network
-from sceneparse_jax.models.prepared_file import load_prepared
-from sceneparse_jax.pipeline.fit import stage_keys
-from sceneparse_jax.runtime.run import Run
-from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, tasks
-from sceneparse_jax.sweep.swarms import train_networks
+from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, worker
 
 
 def table(workdir):
@@ -42,7 +33,7 @@ def submitted(monkeypatch):
 
     def run_jobs(work, *_):
         listed.extend(work)
-        return {name: error for job in work for name, error in jobs._Job(job, local=False)().items()}
+        return {name: error for job in work for name, error in worker.run_tasks(job).items()}
 
     monkeypatch.setattr(schedule, "run_jobs", run_jobs)
     return listed
@@ -57,45 +48,32 @@ def test_a_run_is_the_model_that_train_makes(swept, tiny_run):
 
 
 def test_a_failure_stops_no_other_run_and_only_it_is_run_again(swept, command, submitted, monkeypatch, capsys):
-    real, arguments = tasks.train, [*command[1], "--grid=pso.c1=1.5,0.5", "--grid=pso.steps_per_batch=1,2,4"]
+    real, arguments = schedule._fit, [*command[1], "--grid=pso.c1=1.5,0.5", "--grid=gradient.max_epochs=5,10,20"]
 
-    def failing(trials, workdir):
-        if trials[0].config.pso.steps_per_batch == 1:
+    def failing(runs, *arguments):
+        if runs[0].plan.config.gradient.max_epochs == 5:
             raise MemoryError("<b>none</b> left")
-        real(trials, workdir)
+        real(runs, *arguments)
 
-    monkeypatch.setattr(tasks, "train", failing)
+    monkeypatch.setattr(schedule, "_fit", failing)
     assert main(arguments) == 1
     assert len(submitted) == 3  # one for each program, and none to prepare
-    rows = [(row["pso.steps_per_batch"], row["rank"], row["status"], row["error"]) for row in table(swept)]
+    rows = [(row["gradient.max_epochs"], row["rank"], row["status"], row["error"]) for row in table(swept)]
     assert [row[2] for row in rows[:4]] == ["done"] * 4
-    assert rows[4:] == [("1", "", "failed", "MemoryError: <b>none</b> left")] * 2
+    assert rows[4:] == [("5", "", "failed", "MemoryError: <b>none</b> left")] * 2
     assert "&lt;b&gt;none" in (swept / "sweep.html").read_text(encoding="utf-8")
 
-    monkeypatch.setattr(tasks, "train", real)
+    monkeypatch.setattr(schedule, "_fit", real)
     assert main(arguments) == main(arguments) == 0
     assert len(submitted) == 4
     assert "6 already done and 0 failed" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("mode", ["labels", "weights"])
-def test_swarms_flown_together_match_those_flown_alone(swept, tiny_config, mode, monkeypatch):
-    monkeypatch.setattr(jax, "device_count", lambda: 1)  # or a large machine would fly these few one by one
-    prepared = load_prepared(next((swept / "prepared").iterdir()))
-    base = {"gradient.method": "none", "pso.mode": mode, "pso.iterations": 4, "pso.steps_per_batch": 2}
-    base["pso.images_per_step"] = 2 * (mode == "weights")
-    changes = [{}, {"pso.c2": 0.3, "pso.inertia_start": 0.2, "pso.spread": 2.0}, {"seed": 5, "rnn.kappa": 0.5}]
-    configs = [override(tiny_config, base | change) for change in changes]
-
-    curves = set()
-    for config, together in zip(configs, train_networks(prepared, configs, Run()), strict=True):
-        run = Run()
-        network, figures = train_network(stage_keys(config.seed)[0], prepared.train, prepared.validation, config, run)
-        assert together.history == [pytest.approx(line, abs=1e-4) for line in run.history]
-        assert together.figures == pytest.approx(figures, abs=1e-4)
-        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), together.network, network)
-        curves.add(tuple(line["mean_fitness"] for line in run.history))
-    assert len(curves) == 3
+def test_a_run_that_diverges_fails_and_one_that_learns_nothing_has_no_rank(swept, tiny_data, tiny_config, submitted):
+    points = [{}, {"rnn.weight_decay": 1e38}, {"pso.spread": 0, "rnn.weight_decay": 0, "gradient.learning_rate": 0}]
+    run_sweep(make_sweep(tiny_config, points=points), sp.load_dataset(tiny_data), swept)
+    rows = {row["rnn.weight_decay"]: (row["rank"], row["status"], "diverged" in row["error"]) for row in table(swept)}
+    assert rows == {"0.003": ("1", "done", False), "1e+38": ("", "failed", True), "0.0": ("", "learned nothing", False)}
 
 
 def test_a_killed_job_is_a_failed_one(tmp_path):
@@ -115,6 +93,8 @@ def test_a_killed_job_is_a_failed_one(tmp_path):
         (["--grid=pso.c1"], "NAME=VALUE"),
         (["--grid=pso.c1=1", "--grid=pso.c1=2"], "twice"),
         (["--grid=pso.c1=1,2", "--config.pso.c1=3"], "is swept"),
+        (["--grid=beam.width=1,2"], "beam.width is swept, but"),
+        (["--grid=pso.c1=1,2", "--config.beam.width=7"], "beam.width is set to 7, but"),
         (["--fold=0", "--folds=1,2"], "not both"),
         (["--seeds=0,1", "--sbatch=partition=gpu"], "without --slurm"),
         (["--seeds=0,1"], "already holds results.csv"),

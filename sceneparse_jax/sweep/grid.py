@@ -1,97 +1,52 @@
-"""What a sweep holds, and which of its runs can share work."""
+"""What a sweep holds: its points, seeds and folds."""
 
-import dataclasses
-import functools
-import hashlib
 import itertools
-import json
 import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from sceneparse_jax import rnn
-from sceneparse_jax.config import config_file, override
-from sceneparse_jax.config.schema import flatten
+from sceneparse_jax.config import ConfigSource, as_config, config_file, flatten, override, refuse_unread, settings_read
+from sceneparse_jax.config.named import unread_error
+from sceneparse_jax.config.values import trainer_seed
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.optim import swarm
-from sceneparse_jax.rules import Rule
+from sceneparse_jax.runtime.fingerprint import fingerprint
 
 MAX_RUNS = 10_000
 METRICS = ("pixel_accuracy", "mean_iou", "tree_coverage")
-RESULT = "result.json"
 
-# The steps of training take these as numbers, so runs that differ only in them share a compiled program.
-TRACED = (
-    *(f"rnn.{name}" for name in rnn.Objective._fields),
-    *(f"pso.{name}" for name in swarm.Settings._fields if name != "iterations"),
-    "pso.spread",
-)
-_AFTER_PREPARATION = ("rnn", "gradient", "pso", "search", "beam")  # sections that `prepare` does not read
 _PARTS = ("grid", "points", "seeds", "folds", "rank_by")
 
 
 class Sweep(NamedTuple):
-    """Every point is run with every seed on every fold."""
+    """What `make_sweep` returns. Every point is run with every seed on every fold.
+
+    Attributes:
+        config: The settings that are not swept.
+        points: For each point, the value of each swept setting.
+        seeds: The values of `trainer_seed`.
+        folds: The folds, or only None for the data as it is.
+        rank_by: The figure that ranks the points.
+
+    Example:
+        >>> sp.sweep.make_sweep("classic", grid={"rnn.hidden": [16, 32]}, seeds=[0, 1, 2])
+        Sweep(2 points, 3 seeds, ranked by pixel_accuracy)
+    """
 
     config: ConfigDict
-    points: tuple[dict[str, Any], ...]  # the value of each swept setting
+    points: tuple[dict[str, Any], ...]
     seeds: tuple[int, ...]
     folds: tuple[int | None, ...]
     rank_by: str
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Trial:
-    """One run."""
-
-    point: int
-    seed: int  # of the network and its trainers; `config.seed` still fixes the split and the scorer
-    fold: int | None
-    config: ConfigDict
-    data: str  # a digest of the images outside the test split
-    rules: tuple[Rule, ...]
-
-    @property
-    def seeded(self) -> ConfigDict:
-        return override(self.config, {"seed": self.seed})
-
-    @functools.cached_property
-    def name(self) -> str:
-        """It changes with anything that the result depends on, so a finished run is never a stale one."""
-        return digest(dict(flatten(self.config)), self.seed, self.data, self.rules)
-
-    @property
-    def features(self) -> str:
-        return digest(dict(flatten(self.config.features)), self.config.image.tile)
-
-    @property
-    def preparation(self) -> str:
-        return self._without(_AFTER_PREPARATION)
-
-    @property
-    def program(self) -> str:
-        return self._without((*TRACED, "search", "beam"))
-
-    def folder(self, workdir: Path) -> Path:
-        return workdir / "runs" / self.name
-
-    def finished(self, workdir: Path) -> bool:
-        return (self.folder(workdir) / RESULT).exists()
-
-    def _without(self, names: tuple[str, ...]) -> str:
-        kept = {key: value for key, value in flatten(self.config) if not {key, key.split(".")[0]} & {*names}}
-        return digest(kept, self.data)
-
-
-def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+    def __repr__(self) -> str:
+        folds = f", {len(self.folds)} folds" * (len(self.folds) > 1)
+        return f"Sweep({len(self.points)} points, {len(self.seeds)} seeds{folds}, ranked by {self.rank_by})"
 
 
 def read_sweep(name: str) -> dict[str, Any]:
-    """The keywords for `make_sweep` that a config's `get_sweep()` returns. A config without one has none."""
+    """Returns the keywords for `make_sweep` that a config's `get_sweep()` gives, if it has one."""
     namespace = config_file(name.removesuffix(":quick"))
     try:
         parts = dict(namespace.get("get_sweep", dict)())
@@ -103,7 +58,7 @@ def read_sweep(name: str) -> dict[str, Any]:
 
 
 def make_sweep(
-    config: ConfigDict,
+    config: ConfigSource,
     *,
     grid: Mapping[str, Iterable[Any]] | None = None,
     points: Iterable[Mapping[str, Any]] | None = None,
@@ -113,11 +68,27 @@ def make_sweep(
 ) -> Sweep:
     """Crosses each of `points` with every combination in `grid`, and checks all settings before any run starts.
 
-    >>> make_sweep(get_config("paper_pso"), grid={"pso.c1": [1.5, 2.0], "rnn.kappa": [0.02, 0.05]}, seeds=range(3))
+    Args:
+        config: A config, or its name.
+        grid: The values of each setting, by its name. Those of "trainer" and "features.descriptor" are your own.
+        points: Sets of settings that go together.
+        seeds: Repeats with another start, other batches and another swarm.
+        folds: Repeats on each fold's training images.
+        rank_by: "pixel_accuracy", "mean_iou" or "tree_coverage".
+
+    Returns:
+        The sweep, for `run_sweep`. Points that differ only in settings which they do not read count once.
+
+    Raises:
+        InputError: If a setting or value is wrong, no run would read a setting, or there are over 10,000 runs.
+
+    Example:
+        >>> sweep = sp.sweep.make_sweep("paper_pso", grid={"pso.c1": [1.5, 2.0], "rnn.kappa": [0.02, 0.05]})
     """
+    base = as_config(config)
     axes = {name: _listed(name, values) for name, values in _settings("grid", {} if grid is None else grid).items()}
     listed = [{}] if points is None else [_settings("each of points", point) for point in _listed("points", points)]
-    every_seed = _numbers("seeds", [config.seed] if seeds is None else seeds)
+    every_seed = _numbers("seeds", [trainer_seed(base)] if seeds is None else seeds)
     every_fold = (None,) if folds is None else _numbers("folds", folds)
     if (runs := math.prod(map(len, [*axes.values(), listed, every_seed, every_fold]))) > MAX_RUNS:
         raise InputError(f"The sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values.")
@@ -127,19 +98,25 @@ def make_sweep(
     own = list(dict.fromkeys(name for point in listed for name in point))
     if twice := [name for name in own if name in axes]:
         raise InputError(f"{twice[0]} is in both the grid and the points. Keep it in one.")
-    if fixed := {"seed", "validation_fraction"} & {*own, *axes}:
+    if fixed := {"seed", "trainer_seed", "validation_fraction"} & {*own, *axes}:
         raise InputError(
             f"{min(fixed)} cannot be swept: all runs are ranked on the same validation images. Use `seeds` for repeats."
         )
-    if config.validation_fraction == 0:
+    if base.validation_fraction == 0:
         raise InputError("validation_fraction is 0, and a sweep ranks on validation images. Use a number above 0.")
-    distinct = {}
+    distinct: dict[str, ConfigDict] = {}
     for point, *values in itertools.product(listed, *axes.values()):
-        resolved = dict(flatten(override(config, point | dict(zip(axes, values, strict=True)))))
-        if resolved["model"] == "beam" and rank_by == "tree_coverage":
+        changed = override(base, point | dict(zip(axes, values, strict=True)))
+        if changed.model == "beam" and rank_by == "tree_coverage":
             raise InputError("The beam model builds no tree. Rank by pixel_accuracy or mean_iou.")
-        distinct[digest(resolved)] = {name: resolved[name] for name in (*own, *axes)}
-    return Sweep(config, tuple(distinct.values()), every_seed, every_fold, rank_by)
+        distinct.setdefault(fingerprint(settings_read(changed)), changed)
+    swept, configs = [*own, *axes], list(distinct.values())
+    read = {name for changed in configs for name in settings_read(changed)}
+    if unread := [name for name in swept if name not in read]:
+        raise unread_error(unread[0], "is swept")
+    refuse_unread(configs[0], configs)
+    chosen = tuple({name: settings[name] for name in swept} for settings in (dict(flatten(each)) for each in configs))
+    return Sweep(base, chosen, every_seed, every_fold, rank_by)
 
 
 def _settings(what: str, settings: Any) -> dict[str, Any]:

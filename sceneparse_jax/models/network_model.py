@@ -1,0 +1,150 @@
+"""The model of every recipe but `paper_beam`: a scorer, regions, and the recursive network on those."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from sceneparse_jax import rnn
+from sceneparse_jax.data import Image, Mask
+from sceneparse_jax.decide import HeldOut, ScoredRegions, as_solver, tune
+from sceneparse_jax.errors import DivergenceError
+from sceneparse_jax.features.descriptors import Descriptor, DescriptorFunction, restore_descriptor
+from sceneparse_jax.models import network_training, preparation
+from sceneparse_jax.models.graphs import Graphs
+from sceneparse_jax.models.model import Analysis, Finish, Model, image_digests, validated
+from sceneparse_jax.models.network_training import Progress
+from sceneparse_jax.models.plan import Plan
+from sceneparse_jax.models.preparation import Prepared
+from sceneparse_jax.models.region_graph import RegionGraph, Standardiser, region_graph
+from sceneparse_jax.models.scene_classifier import SceneClassifier, fit_scene_classifier
+from sceneparse_jax.results import Merge
+from sceneparse_jax.runtime.run import History, Run
+from sceneparse_jax.scorers import cells
+
+_ADVICE = {
+    "adam": "Lower gradient.learning_rate.",
+    "lbfgs": "Lower the weights of the loss.",
+    "swarm": "Lower pso.spread or the weights of the loss.",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NetworkModel(Model):
+    """A model that builds a parse tree.
+
+    Attributes:
+        descriptor: From an image to a grid of vectors.
+        scorer: From those to class scores, by which the image is cut into regions.
+        standardiser: Scales the regions' features.
+        network: The recursive network's weights.
+        scene_classifier: From the tree to the kind of scene.
+    """
+
+    descriptor: Descriptor
+    scorer: cells.Scorer
+    standardiser: Standardiser
+    network: rnn.Params
+    scene_classifier: SceneClassifier
+
+    def segment(self, image: Image, mask: Mask | None = None) -> RegionGraph:
+        return region_graph(self.scorer, self.descriptor, self.config, image, mask)
+
+    def analyse(self, segmented: RegionGraph) -> Analysis:
+        found = _predict(self.network, self.standardiser(segmented.graph))
+        merges = zip(found.children.tolist(), found.scores.tolist(), softmax(found.node_logits, axis=1), strict=True)
+        tree = tuple(Merge(tuple(children), score, probabilities) for children, score, probabilities in merges)
+        scores = softmax(found.leaf_logits, axis=1)
+        groups = rnn.subtrees(np.asarray(found.children), len(scores)) if self.config.search.subtrees else None
+        scored = ScoredRegions(segmented.image, segmented.regions, scores, groups, segmented.full_shape)
+        return Analysis(scored, tree, self.scene_classifier(np.mean(found.vectors, axis=0)))
+
+    def contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        scenes, weights, bias = self.scene_classifier
+        arrays = {"scorer": self.scorer, "standard": self.standardiser, "network": self.network}
+        return arrays | {"scene": {"weights": weights, "bias": bias}}, {
+            "encoder": self.descriptor.saved(),
+            "scenes": scenes,
+        }
+
+    @classmethod
+    def restore(
+        cls, arrays: dict[str, Any], saved: dict[str, Any], descriptor: DescriptorFunction | None, **attributes: Any
+    ) -> Model:
+        return cls(
+            descriptor=restore_descriptor(saved["encoder"], descriptor),
+            scorer=jax.device_put(cells.KINDS[attributes["config"].scorer.kind](**arrays["scorer"])),
+            standardiser=Standardiser(**arrays["standard"]),
+            network=rnn.Params(**arrays["network"]),
+            scene_classifier=SceneClassifier(tuple(saved["scenes"]), **arrays["scene"]),
+            **attributes,
+        )
+
+    @classmethod
+    def prepare(cls, plan: Plan, run: Run, shared: Path | None = None) -> Prepared:
+        network_training.own_trainers(plan.config)  # a wrong one is refused before the long work
+        return preparation.prepare_once(plan, shared) if shared else preparation.prepare(plan, run)
+
+    @classmethod
+    def train(cls, plans: Sequence[Plan], prepared: Prepared, run: Run, validate: bool) -> list[Finish]:
+        graphs = Graphs(prepared.train, prepared.validation)
+        networks = network_training.train_networks(graphs, [plan.config for plan in plans], run)
+        return [functools.partial(_finish, plan, prepared, each) for plan, each in zip(plans, networks, strict=True)]
+
+
+def _predict(network: rnn.Params, graph: rnn.Graph) -> rnn.Prediction:
+    return rnn.trim(rnn.predict(network, graph), int(graph.size))
+
+
+def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, History]:
+    """Builds the model around a trained network."""
+    if progress.diverged:
+        advice = _ADVICE.get(progress.diverged, "Make its steps smaller.")
+        raise DivergenceError(f"The recursive network's training by {progress.diverged} diverged. {advice}")
+    trained = len(progress.stages) > 1
+    if trained and not progress.improved:
+        logging.getLogger("sceneparse_jax").warning(
+            "No trainer improved on the untrained recursive network in validation, so the model keeps that one."
+        )
+    network = jax.device_get(progress.best.params)
+    vectors = [np.mean(_predict(network, graph).vectors, axis=0) for graph in prepared.train + prepared.validation]
+    assert plan.descriptor is not None
+    model = NetworkModel(
+        config=plan.config,
+        classes=plan.classes,
+        rules=plan.rules,
+        trained_on=image_digests(plan.train + plan.validation),
+        descriptor=plan.descriptor,
+        scorer=prepared.scorer,
+        standardiser=prepared.standardiser,
+        network=network,
+        scene_classifier=fit_scene_classifier(np.stack(vectors), prepared.scenes),
+    )
+    held_out = [
+        HeldOut(model.analyse(image).scored, np.asarray(image.graph.counts[: image.graph.size]))
+        for image in prepared.held_out
+        if image.graph.counts.any()
+    ]
+    if not held_out:
+        return model, progress.history
+    stages = {name: jax.tree.map(float, quality)._asdict() for name, quality in progress.stages.items()}
+    model, improved = _with_tuned_search(model, held_out, prepared), progress.improved if trained else None
+    return validated(model, held_out, stages, network_improved=improved), progress.history
+
+
+def _with_tuned_search(model: NetworkModel, held_out: list[HeldOut], prepared: Prepared) -> NetworkModel:
+    config = model.config
+    if not config.search.tune:
+        return model
+    key, candidates = network_training.keys(config).search, prepared.candidate_rules * config.search.learn_rules
+    smoothing, learned, figures = tune(key, held_out, model.classes, as_solver(None, config), model.rules, candidates)
+    rules = (*model.rules, *(rule for rule, _ in learned))
+    return dataclasses.replace(
+        model, smoothing=smoothing, rules=rules, evidence=dict(learned), figures={"search": figures}
+    )
