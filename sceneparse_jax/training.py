@@ -18,7 +18,7 @@ from jaxtyping import ArrayLike, PyTree
 
 from sceneparse_jax.optim import Objective, Trainer
 from sceneparse_jax.runtime import hosts
-from sceneparse_jax.runtime.devices import chunk_size, compiled, map_devices, replicate
+from sceneparse_jax.runtime.devices import as_pytree, chunk_size, compiled, map_devices, replicate
 from sceneparse_jax.runtime.run import History, Run
 from sceneparse_jax.runtime.serialise import is_key
 
@@ -57,9 +57,20 @@ class Outcome(NamedTuple):
     @property
     def diverged(self) -> bool:
         """Whether the weights or the loss ended not finite, or the loss far above where it began."""
-        losses = [line[name] for line in self.history for name in ("loss", "best_fitness") if name in line] or [0]
-        finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.params)) and losses[-1] is not None
-        return not finite or (losses[0] is not None and losses[-1] > _DIVERGED * max(abs(losses[0]), 1))
+        first, last = (self._losses or [0])[0], (self._losses or [0])[-1]
+        finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.params)) and np.isfinite(last)
+        return not finite or last > _DIVERGED * max(abs(first), 1)
+
+    @property
+    def descended(self) -> bool:
+        """Whether the last quarter of the losses lies below the first. With none recorded, nothing says otherwise."""
+        quarter = math.ceil(len(self._losses) / 4)
+        return not quarter or sum(self._losses[-quarter:]) < sum(self._losses[:quarter])
+
+    @property
+    def _losses(self) -> list[float]:
+        found = (line[name] for line in self.history for name in ("loss", "best_fitness") if name in line)
+        return [math.inf if loss is None else loss for loss in found]
 
 
 def train(tasks: Sequence[Task], run: Run, validation: Validation | None = None) -> list[Outcome]:
@@ -110,7 +121,7 @@ def trainer_step(
     """Takes one step, and returns the new state and the figures that are scalars. `bound` is from `bind`."""
     key_data, step, loss = bound
     key = jax.random.fold_in(jax.random.wrap_key_data(key_data), index)
-    state, figures = step(key, state, Objective(lambda params, on: loss(params, batch, key, on), changed, chunk, mesh))
+    state, figures = step(key, state, Objective(Partial(_on_batch, loss, batch, key), changed, chunk, mesh))
     return state, {name: x for name, x in figures.items() if jax.tree_util.all_leaves([x]) and jnp.ndim(x) == 0}
 
 
@@ -138,8 +149,11 @@ def lanes_step(
 
 def bind(task: Task) -> tuple[Any, Partial, Partial]:
     """Returns the task's key, step and loss as one pytree, whose leaves are all that may differ between lanes."""
-    step = task.trainer.step
-    return jax.random.key_data(task.key), step if isinstance(step, Partial) else Partial(step), task.loss
+    return jax.random.key_data(task.key), as_pytree(task.trainer.step), task.loss
+
+
+def _on_batch(loss: Partial, batch: PyTree, key: Any, params: PyTree, mesh: Mesh | None) -> Any:
+    return loss(params, batch, key, mesh)
 
 
 def _alone(task: Task) -> Advance:

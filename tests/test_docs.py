@@ -54,6 +54,7 @@ def my_folder(tiny_data, tmp_path, monkeypatch):
     shutil.copy(min((tiny_data / "images").iterdir()), "photo.jpg")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run(page, my_folder, tiny_config, monkeypatch):
     get_config = sp.get_config
@@ -75,6 +76,7 @@ def test_a_public_name_is_documented(name):
         assert [x for x in inspect.signature(value).parameters if f"{x}:" not in text and x not in arrays] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_its_example_runs(name, my_folder, tiny_run):
     data = sp.load_dataset("my_data")
@@ -86,6 +88,7 @@ def test_its_example_runs(name, my_folder, tiny_run):
     assert attempted and not failed
 
 
+@pytest.mark.slow
 def test_what_users_are_given_prints_briefly(tiny_data, tiny_run):
     data, model = sp.load_dataset(tiny_data), sp.load(tiny_run)
     image = data.examples[0].read()[0]

@@ -18,9 +18,12 @@ from sceneparse_jax.decide import mean_field
 from sceneparse_jax.features import classic, context, dinov2, texture
 from sceneparse_jax.models import network_training, objectives
 from sceneparse_jax.models.graphs import Graphs
+from sceneparse_jax.pipeline import fit
 from sceneparse_jax.regions import Sharpening, sharpening
 from sceneparse_jax.runtime.devices import device_mesh
 from sceneparse_jax.scorers import boost, head, unaries
+
+pytestmark = pytest.mark.slow
 
 
 def floats(*shape):
@@ -74,6 +77,7 @@ def network_kernels(_):
     yield functools.partial(objectives.cache_logits, mesh=mesh), params, stacked
     yield objectives.quality_at_scales, jax.eval_shape(objectives.cache_logits, params, stacked), floats(2)
     yield objectives.solve_label_layer, params, stacked
+    yield fit._fitness, network_training.network_loss(resolve({})), stacked, params
     for changes in ({}, {"gradient.method": "lbfgs", "gradient.risk": "margin"}):
         yield one_step(network_training._gradient_job(graphs, resolve(changes), params).task)
     for mode in objectives.SWARM_MODES:

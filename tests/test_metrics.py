@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as peer
 
+from sceneparse_jax.crf import area_unary
 from sceneparse_jax.metrics import Metrics, confusion_matrix
 
 
@@ -34,3 +35,8 @@ def test_an_absent_class_counts_in_no_mean():
 
 def test_a_wholly_unknown_mask_gives_no_nan():
     assert set(Metrics(confusion_matrix(np.full((2, 2), -1), np.zeros((2, 2), int), 1)).summary().values()) == {0}
+
+
+def test_the_shapes_in_annotations_are_checked_while_the_tests_run():
+    with pytest.raises(TypeError, match="area"):
+        area_unary(np.zeros((3, 2)), np.ones(1))

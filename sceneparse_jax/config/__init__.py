@@ -2,19 +2,3 @@
 
 from sceneparse_jax.config.named import FOLDER, ConfigSource, as_config, config_file, get_config, refuse_unread
 from sceneparse_jax.config.values import defaults, flatten, override, plain, resolve, settings_read, variant
-
-__all__ = [
-    "FOLDER",
-    "ConfigSource",
-    "as_config",
-    "config_file",
-    "defaults",
-    "flatten",
-    "get_config",
-    "override",
-    "plain",
-    "refuse_unread",
-    "resolve",
-    "settings_read",
-    "variant",
-]

@@ -9,29 +9,3 @@ from sceneparse_jax.data.images import IMAGE_SUFFIXES, as_image, read_image
 from sceneparse_jax.data.load import Options, load_dataset, read_mask, survey
 from sceneparse_jax.data.splits import FOLDS, evaluation_split, training_split, with_fold
 from sceneparse_jax.data.tables import read_classes
-
-__all__ = [
-    "FOLDS",
-    "IMAGE_SUFFIXES",
-    "UNKNOWN",
-    "Classes",
-    "Dataset",
-    "Example",
-    "Image",
-    "Mask",
-    "Options",
-    "as_classes",
-    "as_image",
-    "evaluation_split",
-    "from_arrays",
-    "generate_scenes",
-    "load_dataset",
-    "match_classes",
-    "read_classes",
-    "read_image",
-    "read_mask",
-    "survey",
-    "training_split",
-    "with_fold",
-    "write_dataset",
-]

@@ -11,8 +11,8 @@ from jaxtyping import Int16, UInt8
 
 UNKNOWN = -1
 
-Image = UInt8[np.ndarray, "H W 3"]
-Mask = Int16[np.ndarray, "H W"]  # positions in `Classes.names`, or UNKNOWN
+Image = UInt8[np.ndarray, "_H _W 3"]
+Mask = Int16[np.ndarray, "_H _W"]  # positions in `Classes.names`, or UNKNOWN
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

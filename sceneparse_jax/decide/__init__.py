@@ -3,19 +3,3 @@
 from sceneparse_jax.decide.labels import Solver, SolverSource, as_solver, explain, label
 from sceneparse_jax.decide.problem import LabellingProblem, ScoredRegions, Smoothing, make_problem
 from sceneparse_jax.decide.tuning import HeldOut, held_out_confusions, tune, tune_sharpening
-
-__all__ = [
-    "HeldOut",
-    "LabellingProblem",
-    "ScoredRegions",
-    "Smoothing",
-    "Solver",
-    "SolverSource",
-    "as_solver",
-    "explain",
-    "held_out_confusions",
-    "label",
-    "make_problem",
-    "tune",
-    "tune_sharpening",
-]

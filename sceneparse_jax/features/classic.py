@@ -18,7 +18,7 @@ HISTOGRAMS = ((0.06, 0.94, 8), (-0.25, 0.25, 6), (-0.25, 0.35, 6))  # first cent
 
 def region_features(
     image: Image, regions: Regions, geometry: Geometry, scores: Float[np.ndarray, "n K"]
-) -> Float[np.ndarray, "n 103+2K"]:
+) -> Float[np.ndarray, "n 103+2*K"]:
     """`scores` are the regions' mean class probabilities. docs/method.md lists the columns."""
     means = plane_means(
         np.asarray(_planes(fit_to_grid(image, grid_shape(image.shape, CANVAS_CELLS), CANVAS_CELL))), regions

@@ -10,7 +10,7 @@ from sceneparse_jax.features.filters import blur, neighbours
 from sceneparse_jax.features.texture import SUMMARY
 from sceneparse_jax.precision import dot
 
-Cells = Float[Array | np.ndarray, "R C D"]
+Cells = Float[Array | np.ndarray, "_R _C _D"]
 
 LIKENESS = np.array([8, 25, 25] + [0] * 3 + [8] * 8, np.float32)  # weights of colour and filter energy in the summary
 

@@ -19,7 +19,7 @@ from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.runtime import files
 from sceneparse_jax.runtime.fingerprint import fingerprint
 
-Grid = Float[np.ndarray, "rows columns channels"]
+Grid = Float[np.ndarray, "_rows _columns channels"]
 DescriptorFunction = Callable[[np.ndarray], Any]
 
 FEWEST_CELLS = 192

@@ -13,7 +13,7 @@ SUMMARY = 22  # the leading channels, which sum up the filter bank
 PALETTE = ([0.15, 0.4, 0.65, 0.9], [-0.2, -0.06, 0.04, 0.25], [-0.25, -0.06, 0.08, 0.3])  # L, a, b
 PALETTE_WIDTHS = (0.13, 0.07, 0.09)
 
-Planes = Float[Array, "C H W"]
+Planes = Float[Array, "_C _H _W"]
 
 
 def describe_cells(image: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "rows columns 444"]:

@@ -5,5 +5,3 @@ from sceneparse_jax.models.model import Model
 from sceneparse_jax.models.network_model import NetworkModel
 
 KINDS: dict[str, type[Model]] = {"network": NetworkModel, "beam": CrfModel}  # by the setting `model`
-
-__all__ = ["KINDS", "CrfModel", "Model", "NetworkModel"]

@@ -107,8 +107,7 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
     if progress.diverged:
         advice = _ADVICE.get(progress.diverged, "Make its steps smaller.")
         raise DivergenceError(f"The recursive network's training by {progress.diverged} diverged. {advice}")
-    trained = len(progress.stages) > 1
-    if trained and not progress.improved:
+    if len(progress.stages) > 1 and not progress.improved:
         logging.getLogger("sceneparse_jax").warning(
             "No trainer improved on the untrained recursive network in validation, so the model keeps that one."
         )
@@ -134,8 +133,8 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
     if not held_out:
         return model, progress.history
     stages = {name: jax.tree.map(float, quality)._asdict() for name, quality in progress.stages.items()}
-    model, improved = _with_tuned_search(model, held_out, prepared), progress.improved if trained else None
-    return validated(model, held_out, stages, network_improved=improved), progress.history
+    model = _with_tuned_search(model, held_out, prepared)
+    return validated(model, held_out, stages, network_learned=progress.improved or progress.descended), progress.history
 
 
 def _with_tuned_search(model: NetworkModel, held_out: list[HeldOut], prepared: Prepared) -> NetworkModel:

@@ -42,6 +42,7 @@ class Progress(NamedTuple):
     stages: dict[str, Quality]  # of the best so far, after each
     history: History
     diverged: str = ""  # the name of the trainer that did
+    descended: bool = True  # whether every trainer lowered its own loss
 
     @property
     def improved(self) -> bool:
@@ -147,7 +148,11 @@ def _run_stage(stage: Stage, graphs: Graphs, networks: list[tuple[ConfigDict, Pr
             before.stages | {trainer.name: best.quality},
             before.diverged or trainer.name * outcome.diverged,
         )
-        after.append(Progress(best, last, stages, before.history + outcome.history, diverged))
+        after.append(
+            Progress(
+                best, last, stages, before.history + outcome.history, diverged, before.descended and outcome.descended
+            )
+        )
     return after
 
 

@@ -47,7 +47,7 @@ class Plan(NamedTuple):
         identity = {"data": self.data_digest, "rules": self.rules, **plain(settings_read(self.config))}
         if self.descriptor:
             identity["the descriptor's weights or code"] = self.descriptor.digest
-        if self.config.trainer is not None:
+        if identity.get("trainer") is not None:
             identity["trainer"] += f" {fingerprint(self.config.trainer)}"
         if relations := own_relations(self.rules):
             identity["the code of a relation"] = fingerprint(relations)

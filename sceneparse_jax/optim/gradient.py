@@ -10,7 +10,6 @@ import optax
 from jaxtyping import Array, PyTree
 
 from sceneparse_jax.optim.trainer import Objective, Trainer
-from sceneparse_jax.runtime.devices import compiled
 
 
 class TrainState(NamedTuple):
@@ -49,10 +48,14 @@ def from_optax(
         size = optax.tree.norm(updates)
         finite = jnp.isfinite(loss) & jnp.isfinite(size)
         moved = TrainState(optax.apply_updates(state.params, updates), optimiser_state)
-        figures = {"loss": loss, "done": stop_on_stall & (~finite | (size == 0))}
+        # At its optimum L-BFGS may divide 0 by 0, which is a stall. For others it is a fault, which the loss must show.
+        figures = {
+            "loss": jnp.where(finite | stop_on_stall, loss, jnp.nan),
+            "done": stop_on_stall & (~finite | (size == 0)),
+        }
         return optax.tree.where(finite, moved, state), figures
 
-    return Trainer(name, steps, compiled(init, brief=True), step, operator.attrgetter("params"), **options)
+    return Trainer(name, steps, jax.jit(init), step, operator.attrgetter("params"), **options)
 
 
 @functools.cache  # so that a second training finds its step compiled

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, UInt32
 
 from sceneparse_jax.optim.trainer import Objective, Trainer
-from sceneparse_jax.runtime.devices import AXIS, SPLIT, WHOLE, chunk_size, compiled, map_chunks
+from sceneparse_jax.runtime.devices import AXIS, SPLIT, WHOLE, as_pytree, chunk_size, map_chunks
 
 Fitness = Callable[[PyTree], Float[Array, ""]]
 
@@ -63,7 +63,7 @@ class StepInfo(NamedTuple):
 _LAYOUT = Swarm(SPLIT, SPLIT, SPLIT, SPLIT, SPLIT, WHOLE, WHOLE, WHOLE)  # type: ignore[arg-type]
 
 
-def inertia(iteration: ArrayLike, settings: Settings) -> Float[Array, ""]:
+def inertia(iteration: ArrayLike, settings: Settings) -> Float[Array, "..."]:
     """Falls from its start to the midpoint over the first half of the run, and on to its end over the second."""
     progress = jnp.clip(2 * jnp.divide(iteration, settings.iterations), 0, 2)
     halves_left = jnp.where(
@@ -173,7 +173,7 @@ def step(
         >>> state, info = sp.optim.swarm.step(jax.random.key(1), state, jnp.linalg.norm, sp.optim.swarm.Settings())
     """
 
-    def on_device(swarm: Swarm) -> tuple[Swarm, StepInfo]:
+    def on_device(swarm: Swarm, fitness: Fitness) -> tuple[Swarm, StepInfo]:
         count = len(swarm.real)
         numbers = jnp.arange(count) + (count * jax.lax.axis_index(AXIS) if mesh else 0)
         current, best = _score(swarm, fitness, rescore, chunk or count)
@@ -191,8 +191,9 @@ def step(
         return _move(swarm, better, _seeds(key, numbers, swarm.leader), weight, settings), info
 
     if mesh is None:
-        return on_device(swarm)
-    return jax.shard_map(on_device, mesh=mesh, in_specs=(_LAYOUT,), out_specs=(_LAYOUT, WHOLE), check_vma=False)(swarm)
+        return on_device(swarm, fitness)
+    split = jax.shard_map(on_device, mesh=mesh, in_specs=(_LAYOUT, WHOLE), out_specs=(_LAYOUT, WHOLE), check_vma=False)
+    return split(swarm, as_pytree(fitness))
 
 
 def trainer(particles: int, spread: PyTree, settings: Settings, **options: Any) -> Trainer:
@@ -211,7 +212,7 @@ def trainer(particles: int, spread: PyTree, settings: Settings, **options: Any) 
     return Trainer(
         name="swarm",
         steps=int(np.asarray(settings.iterations)),
-        init=lambda key, centre: compiled(init, ("particles",), brief=True)(key, centre, spread, particles),
+        init=lambda key, centre: jax.jit(init, static_argnames="particles")(key, centre, spread, particles),
         step=jax.tree_util.Partial(_trainer_step, settings),
         params=operator.attrgetter("leader"),
         place=lambda swarm, mesh: distribute(swarm, particles, mesh),
@@ -221,7 +222,7 @@ def trainer(particles: int, spread: PyTree, settings: Settings, **options: Any) 
 
 def _trainer_step(settings: Settings, key: PRNGKeyArray, swarm: Swarm, objective: Objective) -> tuple[Swarm, dict]:
     options: dict[str, Any] = {"rescore": objective.changed, "chunk": objective.chunk, "mesh": objective.mesh}
-    swarm, info = step(key, swarm, objective, settings, **options)
+    swarm, info = step(key, swarm, objective.as_pytree(), settings, **options)
     return swarm, info._asdict()
 
 

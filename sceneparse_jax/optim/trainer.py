@@ -1,19 +1,21 @@
 """The interface that every optimiser has: `init` and `step` over a pytree, given an objective."""
 
 import dataclasses
+import operator
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
 from jax.sharding import Mesh
+from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.runtime.devices import map_devices, replicate
+from sceneparse_jax.runtime.devices import as_pytree, map_devices, replicate
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True)
 class Objective:
     """What a trainer minimises in one step: a pure function of the weights, on that step's batch.
 
@@ -38,14 +40,22 @@ class Objective:
         """Returns the loss of one set of weights. It works under `grad` and `vmap`."""
         return self.loss(params, None)
 
+    def as_pytree(self) -> Partial:
+        """Returns the function of one set of weights, in a form that can be passed into `shard_map`."""
+        return Partial(_on_one_device, as_pytree(self.loss))
+
     def on_all_devices(self, params: PyTree) -> Any:
         """Returns the same loss, with the batch split over the devices. It works under `grad`."""
         return self.loss(params, self.mesh)
 
     def of_each(self, population: PyTree) -> Float[Array, " P"]:
         """Returns the loss of each of P stacked sets of weights, split over the devices. NaN becomes infinity."""
-        losses = map_devices(lambda _, params: self(params), None, population, self.chunk, self.mesh)
+        losses = map_devices(operator.call, self.as_pytree(), population, self.chunk, self.mesh)
         return jnp.where(jnp.isfinite(losses), losses, jnp.inf)
+
+
+def _on_one_device(loss: Callable, params: PyTree) -> Any:
+    return loss(params, None)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

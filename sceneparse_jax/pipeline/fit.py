@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from sceneparse_jax import rnn
 from sceneparse_jax.config import ConfigSource, as_config, override, refuse_unread
 from sceneparse_jax.data import Dataset
@@ -19,7 +21,7 @@ from sceneparse_jax.optim import Trainer
 from sceneparse_jax.pipeline import store
 from sceneparse_jax.rules import RuleSource, as_rules, own_relations
 from sceneparse_jax.runtime import hosts
-from sceneparse_jax.runtime.devices import compiled, use_all_cores
+from sceneparse_jax.runtime.devices import use_all_cores
 from sceneparse_jax.runtime.fingerprint import fingerprint
 from sceneparse_jax.runtime.run import Run, locked, training, write_history
 
@@ -141,9 +143,10 @@ def network_fitness(
     prepared = prepare(data, checked, shared=shared)
     weights = network_training.start_params(prepared.train[0], checked)
     loss = network_training.network_loss(checked, save_memory=True)
-    return weights, functools.partial(compiled(_fitness), loss, rnn.stack(prepared.train))
+    return weights, functools.partial(_fitness, loss, rnn.stack(prepared.train))
 
 
+@jax.jit
 def _fitness(loss: Callable, graphs: rnn.Graph, weights: rnn.Params) -> Any:
     return loss(weights, graphs, None, None)
 

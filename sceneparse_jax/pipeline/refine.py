@@ -80,10 +80,8 @@ def refine(
         InputError: If the image or the scores cannot be read, their form is in doubt, or a rule is wrong.
 
     Example:
-        >>> logits = np.array([[[0.0, 3.0]], [[1.0, 0.0]]])  # grass above sky, on a grid of 2 × 1
-        >>> result = sp.refine(image, logits, classes=["sky", "grass"], rules=[("sky", "below", "grass")], layout="hwk")
-        >>> np.unique(result.labels).tolist()
-        [1]
+        >>> logits = 3.0 * np.eye(len(data.classes))[mask[::4, ::4]]  # from any network, at any resolution
+        >>> result = sp.refine(image, logits, classes=data.classes.names, rules=[("sky", "below", "grass")])
     """
     image, tuning = as_image(image), tuning or Tuning()
     given = read_given(image, scores, classes, layout, kind)

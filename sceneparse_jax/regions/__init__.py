@@ -5,17 +5,3 @@ from sceneparse_jax.regions.geometry import Geometry, class_counts, describe, re
 from sceneparse_jax.regions.resize import resize_nearest, shrink
 from sceneparse_jax.regions.segment import METHODS, superpixels
 from sceneparse_jax.regions.sharpening import Sharpening, sharpen
-
-__all__ = [
-    "METHODS",
-    "Geometry",
-    "Sharpening",
-    "class_counts",
-    "cut",
-    "describe",
-    "region_means",
-    "resize_nearest",
-    "sharpen",
-    "shrink",
-    "superpixels",
-]

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 from scipy import sparse
 
-Regions = Int[np.ndarray, "H W"]
+Regions = Int[np.ndarray, "_H _W"]
 
 
 class Geometry(NamedTuple):

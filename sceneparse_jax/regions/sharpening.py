@@ -27,8 +27,8 @@ _OUTSIDE = 1e4  # a colour so far from any other that padding neither sends nor 
 _FLOOR = -30.0  # of a log-probability, against the likeliest class
 _PLAUSIBLE = -1.5  # a class that never comes this close to the likeliest is left out of the filtering
 
-Planes = Float[Array, "C H W"]
-Weights = Float[Array, "9 H W"]
+Planes = Float[Array, "_C _H _W"]
+Weights = Float[Array, "9 _H _W"]
 
 
 class Sharpening(NamedTuple):

@@ -1,5 +1,3 @@
 """Pictures and pages, made from results alone."""
 
 from sceneparse_jax.report.pictures import colorize, contact_sheet, encode, overlay
-
-__all__ = ["colorize", "contact_sheet", "encode", "overlay"]

@@ -12,7 +12,7 @@ from PIL import ImageDraw, ImageFont
 from sceneparse_jax.data.dataset import Classes, Image
 from sceneparse_jax.regions import resize_nearest
 
-Labels = Int[np.ndarray, "H W"]
+Labels = Int[np.ndarray, "_H _W"]
 
 OPACITY = 0.55
 _TILE, _GAP, _LINE = 240, 8, 20  # of a contact sheet, in pixels

@@ -7,32 +7,3 @@ from sceneparse_jax.rnn.layers import Params, init, leaf_vectors
 from sceneparse_jax.rnn.objective import CORRECT, RISKS, LossSettings, Risk, footprint, margin_risk, merge_risk, total
 from sceneparse_jax.rnn.prediction import Prediction, predict, trim
 from sceneparse_jax.rnn.trees import coverage, pad_tree, subtrees
-
-__all__ = [
-    "CORRECT",
-    "NO_NODE",
-    "RISKS",
-    "Graph",
-    "LossSettings",
-    "Params",
-    "Prediction",
-    "Risk",
-    "Tree",
-    "common_shape",
-    "coverage",
-    "footprint",
-    "greedy_tree",
-    "init",
-    "leaf_vectors",
-    "make_graph",
-    "margin_risk",
-    "merge_risk",
-    "pad_tree",
-    "predict",
-    "scale_correction",
-    "solve_labels",
-    "stack",
-    "subtrees",
-    "total",
-    "trim",
-]

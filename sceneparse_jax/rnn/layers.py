@@ -18,7 +18,7 @@ class Params(NamedTuple):
 
     leaf: Float[Array, "F H"]
     leaf_bias: Float[Array, " H"]
-    merge: Float[Array, "H 2H"]  # the left child's half, then the right child's
+    merge: Float[Array, "H 2*H"]  # the left child's half, then the right child's
     merge_bias: Float[Array, " H"]
     score: Float[Array, " H"]
     label: Float[Array, "H K"]

@@ -19,7 +19,7 @@ class Prediction(NamedTuple):
 
     children: Int[Array | np.ndarray, "N-1 2"]
     scores: Float[Array | np.ndarray, " N-1"]
-    vectors: Float[Array | np.ndarray, "2N-1 H"]
+    vectors: Float[Array | np.ndarray, "2*N-1 H"]
     node_logits: Float[Array | np.ndarray, "N-1 K"]  # of the merges
     leaf_logits: Float[Array | np.ndarray, "N K"]
 

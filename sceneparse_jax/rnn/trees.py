@@ -73,7 +73,7 @@ def _attach_backward(saved: tuple, cotangent: Array) -> tuple:
 attach.defvjp(_attach_forward, _attach_backward)
 
 
-def _places(children: Int[Array, "N-1 2"]) -> Int[Array, " 2N-1"]:
+def _places(children: Int[Array, "N-1 2"]) -> Int[Array, " 2*N-1"]:
     """Each node's position in the flattened `children`; one past the end for the root and for padding."""
     flat = children.ravel()
     nowhere = jnp.full(len(flat) + 1, len(flat))

@@ -6,23 +6,3 @@ from sceneparse_jax.rules.relation import Relation
 from sceneparse_jax.rules.rule import Rule, broken, forbidden, locate, own_relations
 from sceneparse_jax.rules.spatial import RELATIONS, relations
 from sceneparse_jax.rules.text import RuleSource, as_rules, write_rules
-
-__all__ = [
-    "CENTROID_RELATIONS",
-    "RELATIONS",
-    "Evidence",
-    "Relation",
-    "Rule",
-    "RuleSource",
-    "as_rules",
-    "broken",
-    "centroid_relations",
-    "forbidden",
-    "learn_rules",
-    "locate",
-    "never_seen",
-    "observe",
-    "own_relations",
-    "relations",
-    "write_rules",
-]

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.tree_util import Partial
 from jaxtyping import PyTree
 
 AXIS = "devices"
@@ -66,6 +67,15 @@ def compiled(
     return jax.jit(
         function, static_argnames=static, donate_argnames=donate, compiler_options=options if on_cpu else None
     )
+
+
+def as_pytree(function: Callable) -> Partial:
+    """Returns a function in a form that can be an argument of `jit` or `shard_map`, with any arrays that it has bound.
+
+    Arrays that a function only closes over keep the layout that they had outside `shard_map`, which some operations
+    inside it refuse.
+    """
+    return function if isinstance(function, Partial) else Partial(function)
 
 
 def repeat_last(items: PyTree, count: int) -> PyTree:

@@ -58,7 +58,7 @@ def channels_last(
 
 def as_log_probs(
     scores: Float[np.ndarray, "h w C"], source: str, kind: str | None, largest: tuple[int, ...]
-) -> Float[np.ndarray, "h w K"]:
+) -> Float[np.ndarray, "rows columns K"]:
     """Up to a constant per pixel, and no larger than `largest`. One channel becomes background and foreground."""
     if kind not in (None, *KINDS):
         raise InputError(f"kind {kind!r} is unknown: choose one of {', '.join(KINDS)}")

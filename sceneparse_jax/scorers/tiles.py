@@ -7,12 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
-from sceneparse_jax.data import Image
-
 OVERLAP = 0.25  # of a tile's side, at least
 
 Window = tuple[slice, slice]
-Scores = Float[np.ndarray, "rows columns K"]
+Scores = Float[np.ndarray, "_rows _columns K"]
 
 
 def windows(shape: tuple[int, ...], tile: int) -> list[Window]:
@@ -26,7 +24,7 @@ def windows(shape: tuple[int, ...], tile: int) -> list[Window]:
     return list(itertools.product(along(shape[0]), along(shape[1])))
 
 
-def score_in_tiles(score: Callable[[Image], Scores], image: Image, tile: int) -> Scores:
+def score_in_tiles(score: Callable[[np.ndarray], Scores], image: np.ndarray, tile: int) -> Scores:
     """One grid of scores over the image, in which each tile counts most at its own centre."""
     first, *others = windows(image.shape, tile)
     scores = score(image[first])

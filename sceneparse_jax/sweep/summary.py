@@ -189,9 +189,9 @@ def _outcome(sweep: Sweep, run: SweepRun, errors: Mapping[str, str], workdir: Pa
         accuracy = [stages[name]["pixel_accuracy"] for name in network]
         gain = accuracy[network.index("swarm")] - accuracy[network.index("swarm") - 1] if "swarm" in network else 0.0
         figures |= {"tree_coverage": stages[network[-1]]["tree_coverage"], "swarm_gain": gain}
-    # An untrained network's figures are the scorer's own, and say nothing of the settings of its training.
+    # The figures of a network that learned nothing are the scorer's, and say nothing of the settings of its training.
     of_network = bool(sweep.points[0]) and {name.partition(".")[0] for name in sweep.points[0]} <= _NETWORK_SETTINGS
-    learned = measured["beats_commonest_class"] and not (of_network and measured.get("network_improved") is False)
+    learned = measured["beats_commonest_class"] and (not of_network or measured["network_learned"])
     return Outcome(run, DONE if learned else UNLEARNED, figures)
 
 

@@ -1,4 +1,8 @@
+import pytest
+
 from sceneparse_jax.bench import refine
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_benchmark_shows_refine_gaining_on_weak_scores():

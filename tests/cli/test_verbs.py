@@ -13,6 +13,8 @@ import pytest
 
 from sceneparse_jax.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 LAUNCH = Path(__file__).parents[2] / "launch"
 
 

@@ -5,6 +5,8 @@ from sceneparse_jax.bench import search, search_problems
 from sceneparse_jax.bench.search_exact import Exact
 from sceneparse_jax.data import generate_scenes
 
+pytestmark = pytest.mark.slow
+
 INSTANCES = [search_problems.generated(seed, 40, 6) for seed in range(3)]
 
 

@@ -10,6 +10,8 @@ from sceneparse_jax.bench.search_exact import toulbar2
 from sceneparse_jax.bench.search_problems import generated
 from sceneparse_jax.crf import solvers
 
+pytestmark = pytest.mark.slow
+
 KEEP_RULES = ("beam", "paper", "swendsen_wang", "logistic")
 
 

@@ -12,6 +12,8 @@ from sceneparse_jax.config import override
 from sceneparse_jax.data import with_fold
 from sceneparse_jax.experiments.compare import thinned
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_full_recipe_scores_as_train_and_evaluate_do(tiny_data, tiny_flags, tiny_config, tmp_path, capsys):
     assert main(["compare", f"--data={tiny_data}", "--fold=0", "--ablate", f"--out={tmp_path}", *tiny_flags]) == 0

@@ -12,8 +12,11 @@ from sceneparse_jax.cli import reproduce as verb
 from sceneparse_jax.cli.main import main
 from sceneparse_jax.data import with_fold
 from sceneparse_jax.data.benchmarks import _MSRC, _SBD, _VOC
-from sceneparse_jax.experiments import published, swarm_paper, tables
+from sceneparse_jax.decide import as_solver
+from sceneparse_jax.experiments import beam_paper, published, swarm_paper, tables
 from sceneparse_jax.experiments.reproduce import EXPERIMENTS, choose_splits
+
+pytestmark = pytest.mark.slow
 
 NARROW = ["--widths=2", "--starts=3", "--wide-hidden=100"]  # each other size is one more program to compile
 
@@ -59,12 +62,15 @@ def test_a_figure_is_what_evaluate_gives_for_the_saved_model(tiny_data, out, row
         assert rows["trees"][row]["coverage"] == pytest.approx(scored.figures["tree_coverage"])
 
 
-def test_every_solver_is_judged_on_the_whole_problem(out, rows):
+def test_every_solver_is_judged_on_the_whole_problem(tiny_data, out, rows):
     asked = {folder.name.split("-")[0] for folder in (out / "fold0-seed0/paper_beam/searches").iterdir()}
     assert asked >= set(sp.crf.SOLVERS)
     assert rows["beam"]["Beam search"]["breaking"] == 0 < rows["baselines"]["B2: no constraints"]["breaking"]
-    scores = {name: row["score"] for name, row in rows["baselines"].items()}
-    assert scores["The default search of sceneparse"] > scores["Beam search"] != scores["B4: logistic moves"]
+    model, data = sp.load(out / "fold0-seed0/paper_beam"), sp.load_dataset(tiny_data, fold=0)
+    problems = [sp.labelling_problem(model, e.read()[0]) for e in data.examples if e.split == "test"]
+    for name, solver in (beam_paper.BASELINES | {beam_paper.OURS: "beam"}).items():
+        scores = [sp.crf.solve(*problem, settings=as_solver(solver, model.config)).score for problem in problems]
+        assert rows["baselines"][name]["score"] == pytest.approx(np.mean(scores))
     if rows["exact"] and rows["exact"]["toulbar2"]["proven"]:
         assert rows["exact"]["toulbar2"]["score"] >= max(row["score"] for row in rows["exact"].values()) - 1e-3
 

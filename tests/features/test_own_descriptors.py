@@ -15,7 +15,7 @@ from sceneparse_jax import config as configs
 GAIN = {gain}
 
 def colour(image):
-    return GAIN * image[::4, ::4] / 255
+    return GAIN * (image[::4, ::4] / 255)
 
 def get_config():
     config = configs.get_config("classic:quick")
@@ -60,7 +60,7 @@ def test_a_users_descriptor_is_cached_until_a_value_that_it_reads_changes():
 
     def colour(image):
         calls.append(image.shape)
-        return settings["gain"] * image[::8, ::8] / 255
+        return settings["gain"] * (image[::8, ::8] / 255)
 
     first = own(colour)(IMAGE, keep=True)
     descriptor = own(colour)

@@ -9,6 +9,8 @@ from sceneparse_jax.decide import as_solver
 from sceneparse_jax.regions import describe
 from sceneparse_jax.rules import as_rules, broken
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(tiny_data, tmp_path_factory):

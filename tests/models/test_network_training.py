@@ -12,6 +12,8 @@ from sceneparse_jax.models.graphs import Graphs
 from sceneparse_jax.models.network_training import train_networks
 from sceneparse_jax.runtime import run
 
+pytestmark = pytest.mark.slow
+
 GRAPHS = [graphs.graph(seed, 1 + 7 * seed % 32) for seed in range(32)]
 TRAIN, VALIDATION = GRAPHS[:24], GRAPHS[24:]
 FLAT = [graph._replace(prior=0 * graph.prior) for graph in GRAPHS]
@@ -37,7 +39,7 @@ def test_it_starts_at_the_prior_learns_and_reports_the_network_that_it_returns()
     assert start.pixel_accuracy == pytest.approx(accuracy(lambda g: g.prior))
     assert end.pixel_accuracy == pytest.approx(accuracy_of(progress))
     assert end.pixel_accuracy > start.pixel_accuracy + 0.05
-    assert end.tree_coverage > start.tree_coverage
+    assert end.score > start.score and progress.improved and progress.descended
     best = [line["best_fitness"] for line in progress.history if line["stage"] == "swarm"]
     assert len(best) == 10
     assert best == sorted(best, reverse=True)
@@ -96,14 +98,10 @@ def test_with_no_prior_the_label_layer_is_kept_as_it_was_trained():
     np.testing.assert_array_equal(progress.best.params.label, progress.last.label)
 
 
-def test_the_swarm_improves_a_poor_tree():
-    def forget_the_cues(key, params):
-        return params._replace(cues=0 * params.cues)
-
-    poor = trained({"trainer": optim.Trainer("forget", 0, forget_the_cues, None, lambda state: state)}).last
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rnn, "init", lambda *_: poor)
-        stages = trained({"gradient.method": "none", "pso.mode": "tree"}).stages
+def test_the_swarm_improves_a_poor_tree(monkeypatch):
+    init = rnn.init
+    monkeypatch.setattr(rnn, "init", lambda *arguments: init(*arguments)._replace(cues=np.zeros(5, np.float32)))
+    stages = trained({"gradient.method": "none", "pso.mode": "tree"}).stages
     assert stages["swarm"].tree_coverage > stages["start"].tree_coverage + 0.02
 
 

@@ -9,10 +9,13 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.runtime import devices
 from sceneparse_jax.scorers import head
+
+pytestmark = pytest.mark.slow
 
 PARTICLES, DIMENSIONS = 13, 50
 

@@ -21,6 +21,8 @@ from sceneparse_jax.rules import broken
 from sceneparse_jax.runtime import files, run
 from sceneparse_jax.scorers import cells
 
+pytestmark = pytest.mark.slow
+
 SIZE = (48, 64)
 NEW = sp.generate_scenes(6, seed=1, size=SIZE)
 
@@ -134,12 +136,12 @@ def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(
 
 def test_the_figures_of_training_are_those_of_evaluate(tiny_data, tiny_config, monkeypatch):
     def final_scorer_everywhere(key, examples, *arguments):
-        final, out_of_fold = cells.fit_scorers(key, examples, *arguments)
-        return final, dict.fromkeys(out_of_fold, final)
+        final, _ = cells.fit_scorers(key, examples[:-1], *arguments)
+        return final, {example.name: final for example in examples}
 
     monkeypatch.setattr("sceneparse_jax.models.preparation.fit_scorers", final_scorer_everywhere)
     data = sp.load_dataset(tiny_data)
-    # With the sky painted as water, it is a class that is predicted and never true.
+    # With the sky painted as water, sky is a class that is predicted and never true.
     image, mask = data.examples[0].read()
     odd = dataclasses.replace(data.examples[0], split="val", read=lambda: (image, np.where(mask == 0, 3, mask)))
     data = data.with_examples([odd, *data.examples[1:]])
@@ -161,7 +163,7 @@ def test_training_that_changes_nothing_says_so(tiny_data, tiny_config, caplog):
     still = {"scorer.learning_rate": 0, "gradient.learning_rate": 0, "pso.spread": 0}
     model = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, still))
     assert "No trainer improved" in caplog.text and "commonest class" in caplog.text
-    assert model.figures["network_improved"] is model.figures["beats_commonest_class"] is False
+    assert model.figures["network_learned"] is model.figures["beats_commonest_class"] is False
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (700, 933)])

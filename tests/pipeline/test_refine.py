@@ -11,6 +11,8 @@ from sceneparse_jax.cli.main import main
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.pipeline import refine as refining
 
+pytestmark = pytest.mark.slow
+
 NAMES = list("abcdefgh")
 WORDS = ("above", "below", "left_of", "right_of", "touching", "with")
 IMAGE, MASK = sp.generate_scenes(1, 0, (48, 64)).examples[0].read()

@@ -13,6 +13,8 @@ from sceneparse_jax.cli.main import main
 from sceneparse_jax.features import dinov2
 from sceneparse_jax.pipeline import store
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["default", "classic"])
 def test_a_shipped_model_loads_and_is_small(name):

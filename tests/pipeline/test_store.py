@@ -9,6 +9,8 @@ import pytest
 import sceneparse_jax as sp
 from sceneparse_jax.runtime.run import read_history
 
+pytestmark = pytest.mark.slow
+
 SAVED = Path(__file__).parents[1] / "saved"
 FORMAT_1, RUNS = SAVED / "format1", SAVED / "format1_runs"
 
@@ -27,7 +29,7 @@ def test_a_model_of_format_1_gives_the_labels_it_gave_when_saved():
 
 @pytest.mark.parametrize("name", ["finished", "beam", "killed_in_adam", "killed_in_swarm"])
 def test_a_run_of_format_1_is_taken_up_where_it_stopped(name, tmp_path, monkeypatch):
-    monkeypatch.delattr("sceneparse_jax.scorers.cells.fit_scorer")  # its scorers are in the checkpoints
+    monkeypatch.setattr("sceneparse_jax.scorers.cells.fit_scorer", lambda *_: pytest.fail("it trained again"))
     workdir, whole = shutil.copytree(RUNS / name, tmp_path / name), "beam" if name == "beam" else "finished"
     settings = json.loads((RUNS / whole / "model.json").read_text())["config"]
     before = read_history(workdir)

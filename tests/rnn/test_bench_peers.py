@@ -8,6 +8,8 @@ from twins import graphs, network
 from sceneparse_jax import rnn
 from sceneparse_jax.bench.swarm_peers import numpy_margin
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_numpy_peer_matches_the_twin(seed):

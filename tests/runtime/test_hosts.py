@@ -15,6 +15,8 @@ import pytest
 import sceneparse_jax as sp
 from sceneparse_jax.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 # `sceneparse`, with a checkpoint at every step. The second process dies as it ends the swarm step given first.
 COMMAND = """
 import os, signal, sys

@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 ON_THREE_DEVICES = """
 import jax
 from sceneparse_jax.runtime import parallel

@@ -104,7 +104,9 @@ def test_the_ranking_is_by_the_mean_and_leaves_out_a_point_with_a_failed_run(tmp
         runs.append(SweepRun(point, seed, fold, None, f"{point}-{seed}-{fold}"))
         if (point, seed, fold) != (best, 0, 0):
             stages = {"search": {"pixel_accuracy": 1 - iou, "mean_iou": iou}}
-            figures[tmp_path / runs[-1].folder] = {"figures": {"stages": stages, "beats_commonest_class": True}}
+            figures[tmp_path / runs[-1].folder] = {
+                "figures": {"stages": stages, "beats_commonest_class": True, "network_learned": True}
+            }
     monkeypatch.setattr(store, "holds_model", figures.__contains__)
     monkeypatch.setattr(store, "read_description", figures.get)
 

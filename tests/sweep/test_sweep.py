@@ -7,7 +7,13 @@ import jax
 import numpy as np
 import pytest
 
+import sceneparse_jax as sp
+from sceneparse_jax.cli.main import main
+from sceneparse_jax.config import override
+from sceneparse_jax.data import training_split
 from sceneparse_jax.sweep import jobs, make_sweep, run_sweep, schedule, worker
+
+pytestmark = pytest.mark.slow
 
 
 def table(workdir):
