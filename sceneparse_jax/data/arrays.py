@@ -1,14 +1,17 @@
 """Data sets from arrays in memory."""
 
 import functools
+import os
 from collections.abc import Iterable
 from typing import Any
 
+from sceneparse_jax.data.agreement import Member, agree_on_bands
+from sceneparse_jax.data.bands import Stored, known_where_data, to_image
 from sceneparse_jax.data.classes import as_table
 from sceneparse_jax.data.codebook import Unknown, make_codebook
 from sceneparse_jax.data.dataset import Classes, Dataset, Example, Image, Mask
 from sceneparse_jax.data.findings import Findings
-from sceneparse_jax.data.images import as_image
+from sceneparse_jax.data.images import as_bytes, as_stored, fits_bytes, has_loose_type, header_of
 from sceneparse_jax.data.masks import as_raw, tally
 from sceneparse_jax.errors import InputError
 
@@ -27,7 +30,7 @@ def from_arrays(
     """Makes a data set of arrays or Pillow pictures, whose values are read as those of files are.
 
     Args:
-        images: The images.
+        images: The images, each `[H, W]` or `[H, W, bands]`, with up to 16 bands. NaN marks a pixel with no data.
         masks: A mask for each, of class ids or colours. -1 and 255 mean unknown.
         classes: The classes' names, in the order of their ids. By default they are named after their values.
         unknown: One more id, colour or class that means unknown.
@@ -40,15 +43,14 @@ def from_arrays(
         A data set that holds copies of them.
 
     Raises:
-        InputError: If an image or a mask cannot be read, or the numbers of items differ.
+        InputError: If an image or a mask cannot be read, the images differ in bands or depth, or the numbers of
+            items differ.
 
     Example:
         >>> sp.from_arrays([np.zeros((2, 2, 3), np.uint8)], [np.array([[0, 0], [1, 255]])], ["sky", "grass"])
         Dataset(1 example, Classes(sky, grass))
     """
-    pictures = [as_image(image, f"image {index}").copy() for index, image in enumerate(images)]
-    if not pictures:
-        raise InputError("images is empty: give at least one")
+    pictures = _as_images(list(images))
 
     def column(what: str, items: Iterable[Any] | None) -> list[Any]:
         cells = [None] * len(pictures) if items is None else list(items)
@@ -76,8 +78,32 @@ def from_arrays(
     codebook = make_codebook(tallies, None if classes is None else as_table(classes), findings, unknown=unknown)
     findings.raise_first()
     findings.log_warnings()
-    reads = [functools.partial(_copies, image, codebook.decode(raw)) for image, raw in zip(pictures, raws, strict=True)]
+    reads = [
+        functools.partial(_copies, image, known_where_data(codebook.decode(raw), image))
+        for image, raw in zip(pictures, raws, strict=True)
+    ]
     return Dataset(codebook.classes, tuple(map(Example, names, reads, splits, groups, scenes)))
+
+
+def _as_images(images: list[Any]) -> list[Image]:
+    """Copies the images, with one decision for all of them on their bands and their depth."""
+    if not images:
+        raise InputError("images is empty: give at least one")
+    paths = {index for index, image in enumerate(images) if isinstance(image, str | os.PathLike)}
+    sources = [image if index in paths else f"image {index}" for index, image in enumerate(images)]
+    stored = list(map(as_stored, images, sources))
+    loose = [index for index, one in enumerate(stored) if index not in paths and has_loose_type(one)]
+    if all(fits_bytes(stored[index]) for index in loose):
+        for index in loose:
+            stored[index] = as_bytes(stored[index])
+    findings = Findings()
+    bands = agree_on_bands(list(map(_member, sources, stored)), findings)
+    findings.raise_first()
+    return [to_image(one, source, bands).copy() for one, source in zip(stored, sources, strict=True)]
+
+
+def _member(source: object, stored: Stored) -> Member:
+    return Member(source, header_of(stored), lambda: stored)
 
 
 def _copies(image: Image, mask: Mask) -> tuple[Image, Mask]:

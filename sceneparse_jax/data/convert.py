@@ -13,6 +13,7 @@ import PIL.Image
 from sceneparse_jax.data.dataset import UNKNOWN, Classes, Dataset, Example, Image, Mask
 from sceneparse_jax.data.findings import some
 from sceneparse_jax.data.folders import fold_case
+from sceneparse_jax.data.tiff import write_tiff
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.runtime import files
 
@@ -50,15 +51,22 @@ def _relabel(lookup: np.ndarray, own: Classes, example: Example) -> tuple[Image,
 
 
 def write_dataset(data: Dataset, folder: str | os.PathLike) -> None:
-    """Writes the plain layout, with any splits and scenes. Classes are numbered from 0, in their order."""
+    """Writes the plain layout, with any splits and scenes. Classes are numbered from 0, in their order.
+
+    8-bit grey and RGB images are written as PNG, and all others as TIFF.
+    """
     root = Path(folder)
     for example in data.examples:
         if not (root / example.name).resolve().is_relative_to(root.resolve()):
             raise InputError(f"the name {example.name!r} leads out of {root}: rename the example")
         image, mask = example.read()
-        for kind, picture in (("images", PIL.Image.fromarray(image)), ("masks", _mask_picture(mask, data.classes))):
-            with files.replacing(root / kind / f"{example.name}.png") as file:
-                picture.save(file, "PNG", compress_level=1)
+        if image.dtype == np.uint8 and image.shape[2] in (1, 3):
+            picture = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+            _write_png(root / "images" / f"{example.name}.png", picture)
+        else:
+            with files.replacing(root / "images" / f"{example.name}.tif") as file:
+                write_tiff(file, image)
+        _write_png(root / "masks" / f"{example.name}.png", _mask_picture(mask, data.classes))
     files.write_bytes(root / "classes.txt", "".join(f"{name}\n" for name in data.classes.names).encode())
     if any(example.split for example in data.examples):
         for split in {example.split or "train" for example in data.examples}:
@@ -68,6 +76,11 @@ def write_dataset(data: Dataset, folder: str | os.PathLike) -> None:
         text = io.StringIO()
         csv.writer(text).writerows([("name", "scene"), *scenes])
         files.write_bytes(root / "scenes.csv", text.getvalue().encode())
+
+
+def _write_png(path: Path, picture: PIL.Image.Image) -> None:
+    with files.replacing(path) as file:
+        picture.save(file, "PNG", compress_level=1)
 
 
 def _mask_picture(mask: Mask, classes: Classes) -> PIL.Image.Image:

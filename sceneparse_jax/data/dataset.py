@@ -2,16 +2,18 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int16, UInt8
+from jaxtyping import Int16, Shaped, UInt8
 
 UNKNOWN = -1
 
-Image = UInt8[np.ndarray, "_H _W 3"]
+Image = Shaped[np.ndarray, "_H _W _bands"]  # uint8, uint16, or float32 with NaN where there is no data
+Rgb = UInt8[np.ndarray, "_H _W 3"]
 Mask = Int16[np.ndarray, "_H _W"]  # positions in `Classes.names`, or UNKNOWN
 
 
@@ -54,7 +56,8 @@ class Example:
 
     Attributes:
         name: Unique in its data set, such as "site/0001" in nested folders.
-        read: Returns the image, and the mask as positions in the data set's classes, with -1 for unknown.
+        read: Returns the image, `[H, W, bands]`, and the mask as positions in the data set's classes, with -1 for
+            unknown and where the image has no data.
         split: "train", "val" or "test", if the data says.
         group: Examples of one group stay on one side of a split.
         scene: The kind of scene, if the data says.
@@ -83,7 +86,7 @@ class Example:
         if read is not self.read or known != source:
             image, mask = self.read()
             content = hashlib.sha256(repr((self.name, self.group, self.scene, mask.shape)).encode())
-            for array in (image, mask):
+            for array in itertools.chain(_hashed_rows(image), [mask]):
                 content.update(np.ascontiguousarray(array).data)
             digest = Digest(content.digest(), pixel_digest(image), mask.shape)
             self._memo["digest"] = self.read, source, digest
@@ -120,6 +123,16 @@ class Dataset:
 
 def pixel_digest(image: np.ndarray) -> str:
     """Returns a short hash of an image, by which a model knows those that it was trained on."""
-    digest = hashlib.sha256(repr(image.shape).encode())
-    digest.update(np.ascontiguousarray(image).data)
+    digest = hashlib.sha256(repr(_hashed_shape(image)).encode())
+    for row in _hashed_rows(image):
+        digest.update(row.data)
     return digest.hexdigest()[:16]
+
+
+def _hashed_shape(image: np.ndarray) -> tuple[int, ...]:
+    """An 8-bit grey image is hashed as three equal bands, so that it is known whichever way it was read."""
+    return (*image.shape[:2], 3) if image.dtype == np.uint8 and image.shape[2:] == (1,) else image.shape
+
+
+def _hashed_rows(image: np.ndarray) -> Iterator[np.ndarray]:
+    return map(np.ascontiguousarray, np.broadcast_to(image, _hashed_shape(image)))

@@ -1,4 +1,4 @@
-"""Pictures of any usual kind, as upright 8-bit RGB."""
+"""Files, Pillow pictures and arrays as upright images that keep their bands and their depth."""
 
 import io
 import os
@@ -8,19 +8,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import PIL.ExifTags
 import PIL.Image
-import PIL.ImageOps
 
 from sceneparse_jax import limits
+from sceneparse_jax.data.bands import Header, Stored, count_bands, strips, to_image
 from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.tiff import is_tiff, open_tiff
+from sceneparse_jax.data.turns import as_turn, turned, turned_size
 from sceneparse_jax.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
 
 # Naming the formats keeps Pillow from handing a mislabelled file to an outside program, as it does with EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+
+# The mode to read each of Pillow's modes in. Any other is read as RGB.
+_MODES = {"1": "L", "L": "L", "LA": "LA", "La": "LA", "RGBA": "RGBA", "RGBa": "RGBA"}
+# The bands of the 16-bit PNG files that Pillow would cut to 8 bits, by its name for their layout.
+_DEEP_PNG_BANDS = {"LA;16B": 2, "RGB;16B": 3, "RGBA;16B": 4}
 
 # Pillow warns of sizes that are within our own limit, which `check_size` enforces.
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
@@ -48,7 +56,7 @@ def open_picture(path: Path, content: bytes | None = None) -> Iterator[PIL.Image
         raise InputError(f"{path} is over the limit of {limits.MAX_PIXELS:,} pixels: cut it up or shrink it") from None
     except PIL.UnidentifiedImageError:
         raise InputError(f"{path} is not a picture that can be read: save it as PNG, JPEG, TIFF, BMP or WebP") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, imagecodecs.PngError) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -57,67 +65,157 @@ def orientation(picture: PIL.Image.Image) -> int:
     if picture.format == "TIFF":  # Pillow turns these as it opens them
         return 1
     # The base method reads the header alone. PNG's own decodes the whole file first.
-    code = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
-    return int(code) if code and code in range(1, 9) else 1
+    return as_turn(PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation))
 
 
-def read_image(path: str | os.PathLike) -> Image:
-    """Reads a picture the way up that a viewer shows it.
+def read_image(path: str | os.PathLike, bands: int | None = None) -> Image:
+    """Reads an image the way up that a viewer shows it, with its own bands and its values unscaled.
 
     Args:
         path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file.
+        bands: The number of bands that it must have, such as a model's. Alpha is kept exactly when that makes this
+            number, grey is repeated to make three, and three equal bands make one. By default, a band tagged as alpha
+            is kept only if it varies like a picture.
 
     Returns:
-        Its pixels, as `[H, W, 3]` bytes.
+        Its pixels, `[H, W, bands]`: uint8 or uint16 if they are stored so, and otherwise float32. If some have no
+        data, the image is float32 and those are NaN.
 
     Raises:
-        InputError: If it is no picture, is damaged, or is over the limit on pixels.
+        InputError: If it is no picture, is damaged, is a stack, is over a limit, or cannot have `bands` bands.
 
     Example:
         >>> sp.read_image("photo.jpg").dtype
         dtype('uint8')
     """
-    with open_picture(Path(path)) as picture:
-        return as_image(picture, path)
+    return to_image(read_stored(Path(path)), path, bands)
 
 
-def as_image(image: Any, source: object = "the image") -> Image:
-    """Takes a path, a Pillow picture, or an array [H, W] or [H, W, 1-4] of integers or of floats in 0-1 or 0-255."""
+def as_image(image: Any, source: object = "the image", bands: int | None = None) -> Image:
+    """Takes a path, a Pillow picture or an array as an image, by the rules of `read_image`.
+
+    Args:
+        image: An array is `[H, W]` or `[H, W, bands]`. The last of two or four bands counts as tagged as alpha.
+            Integers of any type but uint16 become uint8 if all are from 0 to 255.
+        source: What to call a picture or an array in an error.
+        bands: The number of bands that it must have, as in `read_image`.
+
+    Returns:
+        Its pixels, `[H, W, bands]`. They may share memory with the array.
+
+    Raises:
+        InputError: If it is no image, is over a limit, or cannot have `bands` bands.
+
+    Example:
+        >>> as_image([[0, 255]], bands=3).shape
+        (1, 2, 3)
+    """
     if isinstance(image, str | os.PathLike):
-        return read_image(image)
+        return read_image(image, bands)
+    stored = as_stored(image, source)
+    return to_image(as_bytes(stored) if has_loose_type(stored) and fits_bytes(stored) else stored, source, bands)
+
+
+def read_header(path: Path, content: bytes | None = None) -> Header:
+    """Describes the image in a file, or in the `content` that the file embeds, without decoding it."""
+    if is_tiff(path, content):
+        with open_tiff(path, content) as tiff:
+            return _checked(tiff.header(), path)
+    with open_picture(path, content) as picture:
+        turn, deep_bands = orientation(picture), _deep_png_bands(picture)
+        bands = deep_bands or PIL.Image.getmodebands(_mode(picture))
+        size = turned_size((picture.height, picture.width), turn)
+        return Header(size, bands, bands in (2, 4), bool(deep_bands) or _is_deep(picture), turn)
+
+
+def read_stored(path: Path, content: bytes | None = None) -> Stored:
+    """Decodes a file, or the `content` that it embeds."""
+    if is_tiff(path, content):
+        with open_tiff(path, content) as tiff:
+            _checked(tiff.header(), path)
+            if not tiff.needs_pillow:
+                return tiff.decode()
+    with open_picture(path, content) as picture:
+        if bands := _deep_png_bands(picture):
+            # A transparent colour is decoded as one more band.
+            values = imagecodecs.png_decode(path.read_bytes() if content is None else content)[..., :bands]
+            return Stored(turned(values, orientation(picture)), bands in (2, 4))
+        return _from_picture(picture)
+
+
+def as_stored(image: Any, source: object) -> Stored:
+    """Takes a path, a Pillow picture or an array, and checks its shape."""
+    if isinstance(image, str | os.PathLike):
+        return read_stored(Path(image))
     if isinstance(image, PIL.Image.Image):
         check_size(image.height, image.width, source)
-        return _from_picture(image, source)
+        return _from_picture(image)
     array = np.asarray(image)
     if array.ndim == 2:
         array = array[..., None]
-    if array.ndim != 3 or not 1 <= array.shape[2] <= 4 or array.dtype.kind not in "buif":
+    if array.ndim != 3 or not array.shape[2] or array.dtype.kind not in "buif":
         raise InputError(
-            f"{source} must be numbers of shape [H, W] or [H, W, 3], not {array.dtype} {list(array.shape)}"
+            f"{source} must be numbers of shape [H, W] or [H, W, bands], not {array.dtype} {list(array.shape)}"
         )
-    check_size(array.shape[0], array.shape[1], source)
-    if array.shape[2] < 3:
-        return np.repeat(_to_bytes(array[..., :1], source), 3, axis=2)
-    return np.ascontiguousarray(_to_bytes(array[..., :3], source))
+    if array.shape[0] <= limits.MAX_BANDS < array.shape[2]:
+        raise InputError(
+            f"{source} has {count_bands(array.shape[2])}, over the limit of {limits.MAX_BANDS}: its shape "
+            f"{list(array.shape)} looks channels-first, so pass np.moveaxis(image, 0, -1)"
+        )
+    stored = Stored(array, array.shape[2] in (2, 4))
+    _checked(header_of(stored), source)
+    return stored
 
 
-def _from_picture(picture: PIL.Image.Image, source: object) -> Image:
-    upright = picture if orientation(picture) == 1 else PIL.ImageOps.exif_transpose(picture)
-    if upright.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
-        return as_image(np.asarray(upright), source)
-    if upright.mode == "P":
-        upright = upright.convert("RGBA")
-    return np.array(upright if upright.mode == "RGB" else upright.convert("RGB"))
+def header_of(stored: Stored) -> Header:
+    height, width, bands = stored.values.shape
+    return Header((height, width), bands, stored.alpha, deep=stored.values.dtype not in (np.uint8, np.bool_))
 
 
-def _to_bytes(array: np.ndarray, source: object) -> np.ndarray:
-    if array.dtype == np.uint8:
-        return array
-    low, high = float(array.min()), float(array.max())
-    if not 0 <= low <= high <= 65_535:
-        raise InputError(f"{source} holds values from {low:g} to {high:g}: scale them to 0-1, 0-255 or 0-65535")
-    if array.dtype.kind in "bf" and high <= 1.001:
-        white = 1
-    else:  # cameras and microscopes store 8 or 12 bits in 16
-        white = next(level for level in (255, 4095, 65_535) if high <= level)
-    return np.rint(array * np.float32(255 / white)).astype(np.uint8)
+def has_loose_type(stored: Stored) -> bool:
+    """Whether these are integers whose type says nothing of their depth, as the int64 of a list does not."""
+    dtype = stored.values.dtype
+    return dtype.kind == "i" or (dtype.kind == "u" and dtype.itemsize > 2)
+
+
+def fits_bytes(stored: Stored) -> bool:
+    return bool(stored.values.min() >= 0 and stored.values.max() <= 255)
+
+
+def as_bytes(stored: Stored) -> Stored:
+    return stored._replace(values=stored.values.astype(np.uint8))
+
+
+def _checked(header: Header, source: object) -> Header:
+    check_size(*header.size, source)
+    if header.bands > limits.MAX_BANDS:
+        raise InputError(
+            f"{source} has {count_bands(header.bands)}, over the limit of {limits.MAX_BANDS}: keep those that matter"
+        )
+    return header
+
+
+def _is_deep(picture: PIL.Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))
+
+
+def _mode(picture: PIL.Image.Image) -> str:
+    return picture.mode if _is_deep(picture) else _MODES.get(picture.mode, "RGB")
+
+
+def _deep_png_bands(picture: Any) -> int:
+    return _DEEP_PNG_BANDS.get(picture.tile[0][3], 0) if picture.format == "PNG" and picture.tile else 0
+
+
+def _from_picture(picture: PIL.Image.Image) -> Stored:
+    turn, mode = orientation(picture), _mode(picture)
+    picture.load()
+    bands = PIL.Image.getmodebands(mode)
+    # Pillow holds 16-bit PGM as 32-bit integers.
+    dtype = np.uint16 if (picture.format, mode) == ("PPM", "I") else np.asarray(PIL.Image.new(mode, (1, 1))).dtype
+    values = np.empty((picture.height, picture.width, bands), dtype)
+    for rows in strips(values.shape):  # converting the whole at once would make two more copies of it
+        strip = picture.crop((0, rows.start, picture.width, rows.stop))
+        strip = strip.convert("RGBA") if strip.mode == "P" else strip
+        values[rows] = np.atleast_3d(np.asarray(strip if strip.mode == mode else strip.convert(mode)))
+    return Stored(turned(values, turn), bands in (2, 4))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict, Unpack
 
 from sceneparse_jax.data import benchmarks, lists
+from sceneparse_jax.data.agreement import agree_on_bands
 from sceneparse_jax.data.classes import Table, as_table
 from sceneparse_jax.data.codebook import Codebook, Unknown, make_codebook
 from sceneparse_jax.data.dataset import Classes, Dataset, Example, Mask
@@ -162,13 +163,14 @@ def _assemble(probes: Sequence[Probe], codebook: Codebook, group_by_folder: bool
     if len(set(names)) < len(names):  # train/0001 and val/0001
         names = [f"{image.split}/{image.name}" if image.split else image.name for image in images]
     repeats = Counter(names)
+    bands = agree_on_bands([found.member() for found in probes], findings)
 
     examples = []
     for found, name, parts, turn in zip(probes, names, folders, mask_turns(probes, findings), strict=True):
         image, annotation = found.source.pair
         example = Example(
             name=name if repeats[name] == 1 else "/".join([*image.folders, image.path.name]),
-            read=Reader(found.source, codebook, turn),
+            read=Reader(found.source, codebook, turn, bands),
             split=image.split,
             group="/".join(parts[: depth + 1]) if group_by_folder else None,
             scene=benchmarks.sbd_scene(dict(zip(codebook.classes.names, codebook.areas(found.tally), strict=True))),

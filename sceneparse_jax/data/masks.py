@@ -13,6 +13,7 @@ from sceneparse_jax.data.classes import Color
 from sceneparse_jax.data.dataset import UNKNOWN
 from sceneparse_jax.data.images import check_size, open_picture, orientation
 from sceneparse_jax.data.text import read_bytes
+from sceneparse_jax.data.tiff import is_tiff, open_tiff, stack_error
 from sceneparse_jax.errors import InputError
 
 UNLABELLED = -2  # outside every polygon, or transparent
@@ -60,6 +61,10 @@ def read_raw(path: Path, colors: Sequence[Color] = ()) -> Raw:
         return as_raw(_read_array(path), path)
     if path.suffix.lower() == ".txt":
         return _read_matrix(path)
+    if is_tiff(path):
+        with open_tiff(path) as tiff:
+            if tiff.pages > 1:
+                raise stack_error(path, f"{tiff.pages:,} masks, as for the slices or frames of an image")
     with open_picture(path) as picture:
         lossy = picture.format in ("JPEG", "MPO")
         upright = orientation(picture) != 1

@@ -1,27 +1,26 @@
 """Reading one example from its files, with the mask on the image however the camera was held."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import PIL.Image
 
 from sceneparse_jax.data import labelme
+from sceneparse_jax.data.agreement import Member
+from sceneparse_jax.data.bands import Header, Stored, known_where_data, to_image
 from sceneparse_jax.data.codebook import Codebook
 from sceneparse_jax.data.dataset import Image, Mask
 from sceneparse_jax.data.findings import Findings
-from sceneparse_jax.data.images import as_image, open_picture, orientation
+from sceneparse_jax.data.images import read_header, read_stored
 from sceneparse_jax.data.layouts import Source
 from sceneparse_jax.data.masks import Tally, tally
+from sceneparse_jax.data.rgb import for_display
+from sceneparse_jax.data.turns import turned, turned_size
 from sceneparse_jax.errors import InputError
 
-# By EXIF code: whether to transpose, then the steps down and across.
-_TURNS = {
-    1: (False, 1, 1), 2: (False, 1, -1), 3: (False, -1, -1), 4: (False, -1, 1),
-    5: (True, 1, 1), 6: (True, 1, -1), 7: (True, -1, -1), 8: (True, -1, 1),
-}  # fmt: skip
 _SAMPLE = 16  # images whose edges are compared with their masks
 
 
@@ -29,12 +28,15 @@ class Probe(NamedTuple):
     """What is known of an example without decoding its image."""
 
     source: Source
-    size: tuple[int, int]  # upright
+    header: Header
     turn: int  # the EXIF code of a turn that the mask may need too
     tally: Tally
 
     def fits(self, turn: int) -> bool:
-        return self.tally.shape[:: -1 if _TURNS[turn][0] else 1] == self.size
+        return turned_size(self.tally.shape, turn) == self.header.size
+
+    def member(self) -> Member:
+        return Member(self.source.pair.image.path, self.header, functools.partial(_read_stored, self.source))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,23 +46,22 @@ class Reader:
     source: Source
     codebook: Codebook = dataclasses.field(repr=False)
     turn: int
+    bands: int | None  # the data set's, unless its images have no number in common
 
     def __call__(self) -> tuple[Image, Mask]:
-        image = _read_image(self.source)
-        mask = _turned(self.codebook.decode(self.source.read((image.shape[0], image.shape[1]))), self.turn)
+        image = _read_image(self.source, self.bands)
+        mask = turned(self.codebook.decode(self.source.read((image.shape[0], image.shape[1]))), self.turn)
         if mask.shape != image.shape[:2]:
             raise _mismatch(self.source, mask.shape, image.shape)
-        return image, mask
+        return image, known_where_data(np.ascontiguousarray(mask), image)
 
 
 def probe(source: Source) -> Probe:
-    with _open_image(source) as picture:
-        turn = orientation(picture)
-        size = (picture.width, picture.height) if _TURNS[turn][0] else (picture.height, picture.width)
-    found = tally(source.read(size), source.pair.annotation)
-    result = Probe(source, size, 1 if found.upright else turn, found)
+    header = read_header(*_image_file(source))
+    found = tally(source.read(header.size), source.pair.annotation)
+    result = Probe(source, header, 1 if found.upright else header.turn, found)
     if not (result.fits(1) or result.fits(result.turn)):
-        raise _mismatch(source, found.shape, size)
+        raise _mismatch(source, found.shape, header.size)
     return result
 
 
@@ -70,9 +71,9 @@ def mask_turns(probes: Sequence[Probe], findings: Findings) -> list[int]:
     The mask's shape tells which, except for half turns, mirrors and squares. Those follow the other masks or, if
     none tells, the way round in which their outlines lie on the images' edges.
     """
-    turned = [probe for probe in probes if probe.turn != 1]
-    unclear = [probe for probe in turned if probe.fits(1) and probe.fits(probe.turn)]
-    votes = {probe.fits(probe.turn) for probe in turned if probe.fits(1) != probe.fits(probe.turn)}
+    tagged = [probe for probe in probes if probe.turn != 1]
+    unclear = [probe for probe in tagged if probe.fits(1) and probe.fits(probe.turn)]
+    votes = {probe.fits(probe.turn) for probe in tagged if probe.fits(1) != probe.fits(probe.turn)}
     as_stored = votes == {True}
     if unclear and len(votes) != 1:
         upright, stored = np.sum([_edge_contrast(probe) for probe in unclear[:_SAMPLE]], axis=0)
@@ -81,38 +82,37 @@ def mask_turns(probes: Sequence[Probe], findings: Findings) -> list[int]:
             f"{unclear[0].source.pair.image.path} is turned by EXIF, and by its edges the mask was drawn on the "
             f"{'stored' if as_stored else 'upright'} picture: confirm it on the sheet of `sceneparse check`"
         )
-    if turned:
-        findings.notes.append(f"images turned upright by EXIF: {len(turned)}")
+    if tagged:
+        findings.notes.append(f"images turned upright by EXIF: {len(tagged)}")
     return [probe.turn if probe.fits(probe.turn) and (as_stored or not probe.fits(1)) else 1 for probe in probes]
 
 
 def _edge_contrast(probe: Probe) -> list[float]:
     """The change in colour across the mask's outlines, with the mask as it is and turned."""
-    step = max(max(probe.size) // 256, 1)
-    image = _read_image(probe.source)[::step, ::step].astype(np.int16)
-    values = probe.source.read(probe.size).values
+    step = max(max(probe.header.size) // 256, 1)
+    image = for_display(_read_image(probe.source)[::step, ::step]).astype(np.int16)
+    values = probe.source.read(probe.header.size).values
     return [
         sum(
             float(np.abs(np.diff(image, axis=axis))[np.diff(mask[::step, ::step], axis=axis) != 0].sum())
             for axis in (0, 1)
         )
-        for mask in (values, _turned(values, probe.turn))
+        for mask in (values, turned(values, probe.turn))
     ]
 
 
-def _turned(mask: np.ndarray, turn: int) -> np.ndarray:
-    transpose, down, across = _TURNS[turn]
-    return np.ascontiguousarray((mask.T if transpose else mask)[::down, ::across])
-
-
-def _open_image(source: Source) -> AbstractContextManager[PIL.Image.Image]:
+def _image_file(source: Source) -> tuple[Path, bytes | None]:
+    """The image's path, and its content if the annotation embeds it."""
     path = source.pair.image.path
-    return open_picture(path, labelme.embedded_image(path) if path == source.pair.annotation else None)
+    return path, labelme.embedded_image(path) if path == source.pair.annotation else None
 
 
-def _read_image(source: Source) -> Image:
-    with _open_image(source) as picture:
-        return as_image(picture, source.pair.image.path)
+def _read_stored(source: Source) -> Stored:
+    return read_stored(*_image_file(source))
+
+
+def _read_image(source: Source, bands: int | None = None) -> Image:
+    return to_image(_read_stored(source), source.pair.image.path, bands)
 
 
 def _mismatch(source: Source, mask: tuple[int, ...], image: tuple[int, ...]) -> InputError:

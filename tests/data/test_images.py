@@ -7,11 +7,12 @@ import PIL.ImageOps
 import pytest
 from twins.plain import coloured, grey, masks_of, sample, write
 
-from sceneparse_jax.data import as_image, load_dataset, read_image
+from sceneparse_jax.data import as_image, as_rgb, load_dataset, read_image
 from sceneparse_jax.errors import InputError
 
 RGB = sample(0)[0]
 GREY = np.dstack([RGB[..., 0]] * 3)
+OPAQUE = np.full(RGB.shape[:2], 255, np.uint8)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,7 @@ GREY = np.dstack([RGB[..., 0]] * 3)
     [
         ("a.webp", RGB, RGB),
         ("a.bmp", RGB, RGB),
+        ("a.png", np.dstack([RGB, OPAQUE]), RGB),
         ("a.png", np.dstack([RGB, RGB[..., 0]]), RGB),
         ("a.tif", PIL.Image.fromarray(RGB).convert("CMYK"), RGB),
         ("a.png", RGB[..., 0], GREY),
@@ -29,13 +31,13 @@ GREY = np.dstack([RGB[..., 0]] * 3)
         ("a.png", RGB[:1, :1], RGB[:1, :1]),
     ],
 )
-def test_kinds_of_image(tmp_path, name, content, expected):
-    image = read_image(write(tmp_path, {name: content}) / name)
+def test_kinds_of_image_as_rgb(tmp_path, name, content, expected):
+    image = as_rgb(read_image(write(tmp_path, {name: content}) / name))
     assert image.dtype == np.uint8
     assert np.array_equal(image, expected)
 
 
-@pytest.mark.parametrize("array", [RGB.transpose(2, 0, 1), RGB[:0], RGB - 1.0, RGB * np.nan, RGB[None], None])
+@pytest.mark.parametrize("array", [RGB.transpose(2, 0, 1), RGB[:0], RGB[..., :0], RGB * 1j, RGB[None], None])
 def test_arrays_that_are_no_image(array):
     with pytest.raises(InputError, match="the image"):
         as_image(array)
@@ -83,7 +85,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
         read_image(write(tmp_path, {"a.png": bytes(content)}) / "a.png")
 
 
-@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "webp", "gif"])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "webp", "gif", "tif"])
 def test_a_damaged_file_is_read_or_named(tmp_path, suffix):
     path = write(tmp_path, {f"a.{suffix}": RGB}) / f"a.{suffix}"
     whole, rng, messages = path.read_bytes(), np.random.default_rng(0), []

@@ -224,7 +224,7 @@ def test_one_mask_of_known_classes(tmp_path):
 def test_arrays_are_read_as_files_are():
     image = sample(0)[0]
     masks = [MASK, grey(MASK), paletted(MASK), MASK * 0 - 1]
-    data = from_arrays([image, image / 255, PIL.Image.fromarray(image), image], masks, NAMES, groups=[1, 1, 2, 2])
+    data = from_arrays([image, image.tolist(), PIL.Image.fromarray(image), image], masks, NAMES, groups=[1, 1, 2, 2])
     assert masks_of(data) == [MASK.tolist()] * 3 + [(MASK * 0 - 1).tolist()]
     assert all(np.array_equal(example.read()[0], image) for example in data.examples)
     assert [example.group for example in data.examples] == ["1", "1", "2", "2"]

@@ -61,3 +61,11 @@ def write_masks(root, masks, **tables):
 
 def masks_of(data):
     return [example.read()[1].tolist() for example in data.examples]
+
+
+def plain_rgb(array):
+    """The first three bands, or the first repeated, with the smallest usual white that holds them scaled to 255."""
+    shown = array[..., :3] if array.shape[2] >= 3 else array[..., [0, 0, 0]]
+    whites = [1] * (array.dtype.kind in "bf") + [255, 4095, 65535]
+    white = min(white for white in whites if shown.max() <= white)
+    return np.rint(shown * np.float32(255 / white)).astype(np.uint8)
