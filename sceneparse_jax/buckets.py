@@ -22,3 +22,9 @@ def pad_to(array: np.ndarray, shape: tuple[int, ...], value: float = 0) -> np.nd
     padded = np.full(shape + array.shape[len(shape) :], value, array.dtype)
     padded[tuple(slice(size) for size in array.shape)] = array
     return padded
+
+
+def row_blocks(array: np.ndarray, pixels: int = 2**20) -> list[slice]:
+    """Returns runs of rows of about `pixels` each. Counting or indexing widens values, so large maps go in blocks."""
+    step = max(pixels // max(array[:1].size, 1), 1)
+    return [slice(top, top + step) for top in range(0, len(array), step)]

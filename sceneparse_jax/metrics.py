@@ -10,15 +10,24 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int, Real
 
+from sceneparse_jax.buckets import row_blocks
+
 _TINY = 1e-9  # keeps an empty sum from dividing by zero
+
+
+def pair_counts(first: np.ndarray, second: np.ndarray, shape: tuple[int, int]) -> Int[np.ndarray, "rows columns"]:
+    """Counts each pair of values in two maps, which are below `shape`. A last row and column count those of -1."""
+    rows, columns = shape[0] + 1, shape[1] + 1
+    counts = np.zeros(rows * columns, np.int64)
+    for block in row_blocks(first):
+        pairs = (first[block].astype(np.int32) + 1) * columns + second[block] + 1
+        counts += np.bincount(pairs.ravel(), minlength=len(counts))
+    return np.roll(counts.reshape(rows, columns), (-1, -1), axis=(0, 1))
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> Int[np.ndarray, "K columns"]:
     """Counts [true class, predicted class]. Unknown truth counts nowhere; a last column is a prediction of -1."""
-    side = classes + 1
-    pairs = (truth.astype(np.int32) + 1) * side + (predicted + 1)
-    counts = np.bincount(pairs.ravel(), minlength=side * side).reshape(side, side)
-    return np.roll(counts[1:], -1, axis=1)
+    return pair_counts(truth, predicted, (classes, classes))[:-1]
 
 
 def region_confusion(counts: Any, labels: Any, matmul: Callable[[Any, Any], Any] = np.matmul) -> Any:

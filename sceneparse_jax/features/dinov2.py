@@ -19,6 +19,9 @@ DEPTHS = (6 / 12, 9 / 12, 11 / 12, 1)  # earlier blocks keep the outlines that t
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
+MODEL_TYPES = ("dinov2", "dinov2_with_registers")
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}  # that the shipped model needs
+
 Weights = dict[str, Array]
 
 
@@ -44,8 +47,11 @@ def checkpoint_file(name: str, filename: str) -> Path:
     import huggingface_hub  # slow to import, and the recipes that download nothing never need it
 
     try:
-        cached = huggingface_hub.try_to_load_from_cache(name, filename)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, filename))
+        revision = REVISIONS.get(name)
+        cached = huggingface_hub.try_to_load_from_cache(name, filename, revision=revision)
+        return Path(
+            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, filename, revision=revision)
+        )
     except Exception as error:  # the hub's client raises a different family of errors in each major version
         raise InputError(
             f"The weights {name!r} are not a folder, are not cached and could not be downloaded "
@@ -66,14 +72,14 @@ def _file_digest(path: Path, *stamp: int) -> str:
 
 
 def load(name: str) -> Backbone:
-    """Reads a checkpoint in the layout of `facebook/dinov2-small`, `-base`, `-large` or `-giant`."""
+    """Reads a checkpoint like `facebook/dinov2-small`: of any size and float type, with registers or without."""
     config_path, weights_path = (checkpoint_file(name, file) for file in ("config.json", "model.safetensors"))
     try:
         config = json.loads(config_path.read_text(encoding="utf-8-sig"))
         weights = safetensors.numpy.load_file(weights_path)
     except (ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"The checkpoint {name!r} is damaged: {error}.") from error
-    if config.get("model_type") != "dinov2" or config.get("patch_size") != PATCH:
+    if config.get("model_type") not in MODEL_TYPES or config.get("patch_size") != PATCH:
         raise InputError(f"{name!r} is not a DINOv2 checkpoint like facebook/dinov2-small.")
 
     def under(prefix: str) -> Weights:
@@ -117,8 +123,19 @@ def _embed(stem: Weights, image: UInt8[Array, "H W 3"]) -> Float[Array, "T D"]:
     positions = stem["position_embeddings"][0]
     side = round((len(positions) - 1) ** 0.5)
     square = positions[1:].reshape(side, side, -1)
-    resized = jnp.einsum("ry,cx,yxd->rcd", _bicubic(rows, side), _bicubic(columns, side), square)
-    return jnp.concatenate([stem["cls_token"][0] + positions[:1], embedded + resized.reshape(embedded.shape)])
+    if "register_tokens" in stem:  # these models were trained with antialiased positions
+        registers, resized = (
+            stem["register_tokens"][0],
+            jax.image.resize(square, (rows, columns, square.shape[2]), "cubic"),
+        )
+    else:
+        registers, resized = (
+            embedded[:0],
+            jnp.einsum("ry,cx,yxd->rcd", _bicubic(rows, side), _bicubic(columns, side), square),
+        )
+    return jnp.concatenate(
+        [stem["cls_token"][0] + positions[:1], registers, embedded + resized.reshape(embedded.shape)]
+    )
 
 
 def _linear(weights: Weights, name: str, x: Array) -> Array:
@@ -154,4 +171,5 @@ def _block(weights: Weights, x: Float[Array, "T D"], heads: int) -> Float[Array,
 
 @jax.jit
 def _finish(stem: Weights, states: list[Array]) -> Array:
-    return jnp.concatenate([_norm(stem, "layernorm", state[1:]) for state in states], axis=-1)
+    first_patch = 1 + (stem["register_tokens"].shape[1] if "register_tokens" in stem else 0)
+    return jnp.concatenate([_norm(stem, "layernorm", state[first_patch:]) for state in states], axis=-1)

@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 from scipy import sparse
 
+from sceneparse_jax.metrics import pair_counts
+
 Regions = Int[np.ndarray, "_H _W"]
 
 
@@ -49,8 +51,11 @@ def region_means(regions: Regions, values: Shaped[np.ndarray, "H W C"]) -> Float
     return (sums / np.maximum(area, 1)[:, None]).astype(np.float32)
 
 
-def class_counts(regions: Regions, mask: Int[np.ndarray, "H W"], classes: int) -> Int[np.ndarray, "n K"]:
-    """How many pixels of each class each region holds. Unknown pixels count nowhere."""
-    n, known = int(regions.max()) + 1, mask >= 0
-    cells = regions[known].astype(np.intp) * classes + mask[known]
-    return np.bincount(cells, minlength=n * classes).reshape(n, classes)
+def class_counts(regions: Regions, mask: Int[np.ndarray, "H W"], classes: int, n: int = 0) -> Int[np.ndarray, "n K"]:
+    """Returns how many pixels of each class each region holds, for at least `n`. Unknown pixels count nowhere."""
+    return pair_counts(regions, mask, (max(int(regions.max()) + 1, n), classes))[:-1, :-1]
+
+
+def region_areas(regions: Regions, n: int) -> Int[np.ndarray, " n"]:
+    """Returns each region's number of pixels. Those of -1 count nowhere."""
+    return pair_counts(regions, np.broadcast_to(0, regions.shape), (n, 1))[:-1, 0]

@@ -6,24 +6,36 @@ from PIL import Image as Pillow
 from sceneparse_jax.data.dataset import Image
 
 
-def shrink(image: Image, max_pixels: int) -> Image:
-    """The image with at most `max_pixels`, in the same proportions. It is never enlarged."""
-    height, width = image.shape[:2]
+def shrunk_shape(shape: tuple[int, ...], max_pixels: float) -> tuple[int, int]:
+    """Returns a height and width in the same proportions with at most `max_pixels`. They are never larger."""
+    height, width = shape[:2]
     if height * width <= max_pixels:
-        return image
-    scale = (max_pixels / (height * width)) ** 0.5
-    height = min(max(int(height * scale), 1), max_pixels)
-    width = min(max(int(width * scale), 1), max_pixels // height)
-    return np.asarray(Pillow.fromarray(image).resize((width, height), Pillow.Resampling.BOX))
+        return height, width
+    scale, most = (max_pixels / (height * width)) ** 0.5, int(max_pixels)
+    height = min(max(int(height * scale), 1), most)
+    return height, min(max(int(width * scale), 1), most // height)
+
+
+def shrink(image: Image, max_pixels: int) -> Image:
+    """Returns an 8-bit RGB image at its `shrunk_shape`."""
+    shape = shrunk_shape(image.shape, max_pixels)
+    return (
+        image
+        if shape == image.shape[:2]
+        else np.asarray(Pillow.fromarray(image).resize(shape[::-1], Pillow.Resampling.BOX))
+    )
+
+
+def nearest_indices(old: int, new: int) -> np.ndarray:
+    """Returns the pixel under the centre of each of `new` pixels, along a side of `old` pixels."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
 def resize_nearest(index_map: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Each pixel takes the value under its centre. Only the first two entries of `shape` count."""
+    """Gives each pixel the value under its centre. Only the first two entries of `shape` count."""
     if index_map.shape[:2] == tuple(shape[:2]):
         return index_map
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(index_map.shape[:2], shape[:2], strict=True)
-    )
+    rows, columns = map(nearest_indices, index_map.shape[:2], shape[:2])
     if len(rows) < len(index_map):  # reads only the pixels that are kept
         return index_map[np.ix_(rows, columns)]
     return index_map.take(columns, axis=1).take(rows, axis=0)

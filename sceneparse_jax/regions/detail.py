@@ -1,0 +1,70 @@
+"""Regions for scores that are too large to work on whole, with no pixel losing its likeliest class.
+
+Regions are cut on a small copy of h × w pixels, in which every object has a pixel. Each of the H × W pixels then
+joins the nearest region of its own class.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Integer
+from scipy import ndimage
+
+from sceneparse_jax.buckets import row_blocks
+from sceneparse_jax.regions.geometry import Regions
+from sceneparse_jax.regions.resize import nearest_indices
+
+Strips = Iterable[tuple[int, Float[np.ndarray, "rows W K"]]]  # each one's first row, and its log-probabilities
+
+
+class Condensed(NamedTuple):
+    probabilities: Float[np.ndarray, "h w K"]
+    likeliest: Integer[np.ndarray, "H W"]
+
+
+def condense(strips: Strips, shape: tuple[int, ...], small: tuple[int, ...], classes: int) -> Condensed:
+    """Keeps two bytes of each pixel's scores, and all the scores of a small copy. Only one strip is held at a time."""
+    rows, columns = (nearest_indices(large, few) for large, few in zip(shape, small, strict=True))
+    probabilities = np.empty((*small, classes), np.float32)
+    likeliest, certainty = np.empty(shape, np.min_scalar_type(classes - 1)), np.empty(shape, np.uint8)
+    for top, strip in strips:
+        here, sampled = slice(top, top + len(strip)), (rows >= top) & (rows < top + len(strip))
+        likeliest[here], certainty[here] = strip.argmax(axis=-1), 255 * np.exp(strip.max(axis=-1))
+        probabilities[sampled] = np.exp(strip[np.ix_(rows[sampled] - top, columns)])
+    if tuple(shape) != tuple(small):
+        _add_missed_objects(probabilities, likeliest, certainty)
+    return Condensed(probabilities, likeliest)
+
+
+def detailed_regions(regions: Regions, labels: Int[np.ndarray, " n"], likeliest: np.ndarray) -> Regions:
+    """Returns the small copy's regions, whose likeliest classes are `labels`, at the size of `likeliest`."""
+    if regions.shape == likeliest.shape:
+        return regions
+    present, small = np.unique(labels), labels[regions]
+    nearest = [regions[tuple(ndimage.distance_transform_edt(small != k, None, False, True))] for k in present]
+    table, layer = (
+        np.array([regions, *nearest], np.int16),
+        np.zeros(max(likeliest.max(), labels.max()) + np.intp(1), np.intp),
+    )
+    layer[present] = 1 + np.arange(len(present))
+    rows, columns = (nearest_indices(few, large) for few, large in zip(regions.shape, likeliest.shape, strict=True))
+    detailed = np.empty(likeliest.shape, np.int16)
+    for block in row_blocks(likeliest):
+        detailed[block] = table[layer[likeliest[block]], rows[block, None], columns]
+    return detailed
+
+
+def _add_missed_objects(probabilities: np.ndarray, likeliest: np.ndarray, certainty: np.ndarray) -> None:
+    """Writes into the small copy each object that fell between its pixels."""
+    *small, classes = probabilities.shape
+    sampled = probabilities.argmax(axis=-1)
+    nearby = ndimage.maximum_filter(sampled == np.arange(classes)[:, None, None], (1, 3, 3))
+    rows, columns = (nearest_indices(few, large) for few, large in zip(small, likeliest.shape, strict=True))
+    for block in row_blocks(likeliest):
+        y, x = np.nonzero(~nearby[likeliest[block], rows[block, None], columns])
+        at = rows[block][y], columns[x]
+        weight = np.maximum(certainty[block][y, x, None] / 255, 0.51)  # over a half, so that its class is the likeliest
+        probabilities[at] = (1 - weight) * probabilities[at] + weight * (
+            likeliest[block][y, x, None] == np.arange(classes)
+        )
