@@ -1,4 +1,4 @@
-"""The most accurate recipe: pretrained DINOv2 features, 88 MB downloaded once.
+"""The most accurate recipe: a decoder of pixels on pretrained DINOv2 features, 88 MB downloaded once.
 
 sceneparse train --data DIR --workdir RUN
 """

@@ -1,5 +1,6 @@
 """The few sizes that arrays are padded to, so that each kernel compiles only a few times."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def pad_to(array: np.ndarray, shape: tuple[int, ...], value: float = 0) -> np.nd
     return padded
 
 
-def row_blocks(array: np.ndarray, pixels: int = 2**20) -> list[slice]:
-    """Returns runs of rows of about `pixels` each. Counting or indexing widens values, so large maps go in blocks."""
-    step = max(pixels // max(array[:1].size, 1), 1)
-    return [slice(top, top + step) for top in range(0, len(array), step)]
+def row_blocks(shape: tuple[int, ...]) -> list[slice]:
+    """Returns runs of an image's rows that are small enough for temporary copies to cost little memory."""
+    step = max(2**18 // max(math.prod(shape[1:2]), 1), 1)
+    return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]

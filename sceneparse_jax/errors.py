@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 
+NO_LABELS = "Every pixel of the training masks is unknown. `sceneparse check` shows how they are read."
+
+
 class InputError(ValueError):
     """A file, argument or setting is wrong. The message is one line that names it and says what to do.
 

@@ -19,7 +19,7 @@ def pair_counts(first: np.ndarray, second: np.ndarray, shape: tuple[int, int]) -
     """Counts each pair of values in two maps, which are below `shape`. A last row and column count those of -1."""
     rows, columns = shape[0] + 1, shape[1] + 1
     counts = np.zeros(rows * columns, np.int64)
-    for block in row_blocks(first):
+    for block in row_blocks(first.shape):
         pairs = (first[block].astype(np.int32) + 1) * columns + second[block] + 1
         counts += np.bincount(pairs.ravel(), minlength=len(counts))
     return np.roll(counts.reshape(rows, columns), (-1, -1), axis=(0, 1))

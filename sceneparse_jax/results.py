@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
-from sceneparse_jax.data.dataset import Classes, Image, Mask
+from sceneparse_jax.data.dataset import UNKNOWN, Classes, Image, Mask
 from sceneparse_jax.metrics import Metrics
+from sceneparse_jax.regions import region_areas
 from sceneparse_jax.report import gallery, reports
 from sceneparse_jax.rules import Rule
 from sceneparse_jax.runtime import files
@@ -70,6 +71,8 @@ class Parse:
         changes: The regions that the search changed.
         tree: The N - 1 merges in order, or None if the model builds no tree.
         scene: The kind of scene, or None if the training data named none.
+        no_data: The pixels for which the image has no data, or None if there are none.
+        scorer_labels: The likeliest classes by the scorer alone, at any size, if the model has such a stage.
 
     Example:
         >>> result = sp.parse(model, image)
@@ -84,11 +87,25 @@ class Parse:
     changes: tuple[Change, ...] = ()
     tree: tuple[Merge, ...] | None = None
     scene: str | None = None
+    no_data: Bool[np.ndarray, "H W"] | None = None
+    scorer_labels: np.ndarray | None = None
 
     @property
     def labels(self) -> Int[np.ndarray, "H W"]:
-        """The class of each pixel, in the ids of the user's own masks."""
-        return np.asarray(self.classes.ids, np.int32)[self.region_labels][self.regions]
+        """The class of each pixel, in the ids of the user's own masks, and -1 where there is no data."""
+        return self.paint(np.asarray(self.classes.ids, np.int32)[self.region_labels])
+
+    @property
+    def mask(self) -> Mask:
+        """The same as positions in `classes`, as an example's mask holds them."""
+        return self.paint(self.region_labels.astype(np.int16))
+
+    def paint(self, values: Shaped[np.ndarray, " N"], unknown: int = UNKNOWN) -> Shaped[np.ndarray, "H W"]:
+        """Returns a map in which each pixel has its region's value, or `unknown` if it has no data."""
+        painted = values[self.regions]
+        if self.no_data is not None:
+            painted[self.no_data] = unknown
+        return painted
 
     @property
     def confidence(self) -> Float[np.ndarray, " N"]:
@@ -97,13 +114,14 @@ class Parse:
 
     @functools.cached_property
     def areas(self) -> Int[np.ndarray, " N"]:
-        """Each region's number of pixels."""
-        return np.bincount(self.regions.ravel(), minlength=len(self.scores))
+        """Each region's number of pixels that have data."""
+        known = self.regions if self.no_data is None else np.where(self.no_data, UNKNOWN, self.regions)
+        return region_areas(known, len(self.scores))
 
     @property
     def cover(self) -> Float[np.ndarray, " K"]:
-        """Each class's share of the image."""
-        return np.bincount(self.region_labels, self.areas, len(self.classes)) / self.regions.size
+        """Each class's share of the pixels that have data."""
+        return np.bincount(self.region_labels, self.areas, len(self.classes)) / max(self.areas.sum(), 1)
 
     def card(self, name: str, quality: float | None, truth: Mask | None = None) -> gallery.Card:
         """Returns the small copy that a report shows."""
@@ -128,7 +146,7 @@ class Parse:
         by_rule = sum(change.rule is not None for change in self.changes)
         note = f"{len(self.scores)} regions. The search changed {len(self.changes)}, {by_rule} of them for a rule."
         heading = f"Scene: {self.scene}" if self.scene else ""
-        return reports.labels_fragment(self.image, self.region_labels[self.regions], self.classes, heading, note)
+        return reports.labels_fragment(self.image, self.mask, self.classes, heading, note)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +155,7 @@ class Evaluation(Metrics):
 
     Attributes:
         classes: The classes of the confusion matrix.
-        stages: The metrics of "leaves" and "search" for a model, or of "predictions" for a folder of masks.
+        stages: The metrics of "scorer", "leaves" and "search" for a model, or of "predictions" for a folder of masks.
         figures: All that metrics.json holds.
         cards: Small copies of the worst images, for the report.
 

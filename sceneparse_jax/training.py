@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     params: PyTree  # at the last step
     history: History
     best: PyTree = None  # by `Validation`
+    state: PyTree = None  # of a task that ran alone, for another to go on from
 
     @property
     def diverged(self) -> bool:
@@ -101,7 +102,7 @@ def train(tasks: Sequence[Task], run: Run, validation: Validation | None = None)
     first = _stack(states) if lanes else states[0], validation and validation.best
     (state, best), history = run.loop(trainer.name, first, step, trainer.steps)
     if not lanes:
-        return [Outcome(hosts.fetch(trainer.params(state)), history, best)]
+        return [Outcome(hosts.fetch(trainer.params(state)), history, best, state)]
     params = hosts.fetch(jax.vmap(trainer.params)(state))
     return [
         Outcome(jax.tree.map(operator.itemgetter(lane), params), [_of_lane(line, lane) for line in history])

@@ -39,6 +39,20 @@ def risk_name(config: Any) -> str:
     return "margin" if config.gradient.method == "none" else config.gradient.risk
 
 
+def scorer_setting(config: Any, name: str) -> Any:
+    """Returns a setting of `scorer`, with -1 replaced by the value that suits the scorer's kind."""
+    own = _DECODER_VALUES if config.scorer.kind == "decoder" else _CELL_VALUES
+    return own[name] if config.scorer[name] < 0 else config.scorer[name]
+
+
+_DECODER_VALUES = {"views": 400, "hidden": 96, "learning_rate": 6e-3, "noise": 0.2}
+_CELL_VALUES = {"views": 0, "hidden": 192, "learning_rate": 2e-3, "noise": 1.0}
+
+
+def _either(name: str) -> str:
+    return f"-1 is {_DECODER_VALUES[name]:g} for the decoder and {_CELL_VALUES[name]:g} otherwise"
+
+
 def _within(outer: Scope, description: str, holds: Callable[[Any], bool]) -> Scope:
     return Scope(f"{outer.description} and {description}", lambda config: outer.holds(config) and holds(config))
 
@@ -48,8 +62,13 @@ NETWORK = Scope("model=network", lambda c: c.model == "network")
 CRF = Scope("model=beam", lambda c: c.model == "beam")
 BUILT_IN = _within(NETWORK, "no descriptor of your own", lambda c: c.features.descriptor is None)
 DINOV2 = _within(NETWORK, "features.kind=dinov2", lambda c: BUILT_IN.holds(c) and c.features.kind == "dinov2")
-HEAD = _within(NETWORK, "scorer.kind=head", lambda c: c.scorer.kind == "head")
-HIDDEN_LAYER = _within(NETWORK, "scorer.kind=head or closed_form", lambda c: c.scorer.kind in ("head", "closed_form"))
+DECODER = _within(NETWORK, "scorer.kind=decoder", lambda c: c.scorer.kind == "decoder")
+CELLS = _within(NETWORK, "a scorer.kind other than decoder", lambda c: c.scorer.kind != "decoder")
+DESCENDING = _within(NETWORK, "scorer.kind=decoder or head", lambda c: c.scorer.kind in ("decoder", "head"))
+LAYERED = _within(NETWORK, "a scorer.kind other than boost", lambda c: c.scorer.kind != "boost")
+GRID = _within(
+    NETWORK, "the decoder or a built-in descriptor", lambda c: DECODER.holds(c) or c.features.descriptor is None
+)
 BOOSTING = Scope("scorer.kind=boost, or model=beam", lambda c: c.scorer.kind == "boost" or CRF.holds(c))
 DEFAULT_SEARCH = Scope("search.solver=beam", lambda c: solver_name(c) == "beam")
 PAPER_SEARCH = Scope(
@@ -91,7 +110,7 @@ SETTINGS: dict[str, Setting] = {
     "image.max_pixels": Setting(
         640 * 480, ALWAYS, "Regions are cut at this size at most, and the labels enlarged to the image's own",
         low=1, high=4096 * 4096),
-    "image.tile": Setting(0, NETWORK, "The side of a tile in pixels, or 0 for none"),
+    "image.tile": Setting(0, NETWORK, "The side of a tile in pixels. At 0 the decoder chooses, and others use none"),
 
     "features.kind": Setting("dinov2", BUILT_IN, "The descriptor of each cell", ("dinov2", "texture", "bank")),
     "features.descriptor": Setting(None, NETWORK, "A function from an image to a grid of vectors, in place of those"),
@@ -99,31 +118,38 @@ SETTINGS: dict[str, Setting] = {
         "facebook/dinov2-small", DINOV2,
         "A DINOv2 model on Hugging Face, or a folder with its `config.json` and `model.safetensors`"),
     "features.cells": Setting(
-        0, BUILT_IN, "Cells in an image's grid. 0 follows the data. More find thinner objects, and take longer",
+        0, GRID, "Cells in an image's or a tile's grid. 0 follows the data. More find thinner objects, and take longer",
         high=6400),
 
     "scorer.kind": Setting(
-        "head", NETWORK, "A small network; one with a random hidden layer and no gradient; or boosted trees",
-        ("head", "closed_form", "boost")),
-    "scorer.samples": Setting(240_000, NETWORK, "The most cells to train on. This bounds memory", low=1),
+        "decoder", NETWORK, "A decoder of pixels; or for each cell a small network, one with a random hidden layer and "
+        "no gradient, or boosted trees", ("decoder", "head", "closed_form", "boost")),
+    "scorer.samples": Setting(
+        240_000, NETWORK, "The most cells to train on, which bounds memory. Fewer also cut the decoder's steps", low=1),
     "scorer.views": Setting(
-        0, NETWORK, "Add cropped, mirrored and relit copies, up to three of each image, while there are no more than "
-        "this many pictures. Set 0 if left and right tell your classes apart"),
-    "scorer.folds": Setting(3, NETWORK, "Folds for the out-of-fold scores", low=2),
-    "scorer.fold_effort": Setting(0.6, HEAD, "The out-of-fold scorers' share of the epochs"),
-    "scorer.epochs": Setting(3.0, HEAD, "Passes over the cells, in batches of 512"),
-    "scorer.min_steps": Setting(300, HEAD, "The fewest batches, however few the cells", low=1),
-    "scorer.hidden": Setting(192, HIDDEN_LAYER, "Units in the hidden layer", low=1),
-    "scorer.learning_rate": Setting(2e-3, HEAD, "AdamW's peak rate"),
-    "scorer.weight_decay": Setting(0.1, HEAD, "AdamW's weight decay"),
-    "scorer.noise": Setting(1.0, HEAD, "The deviation of the noise added to the standardised inputs"),
+        -1, NETWORK, "The most zoomed, flipped and relit views to train on. At 0 nothing is flipped, for classes that "
+        f"differ only in handedness. {_either('views')}", low=-1),
+    "scorer.folds": Setting(3, CELLS, "Folds for the out-of-fold scores", low=2),
+    "scorer.fold_effort": Setting(0.6, DESCENDING, "The share of the training that a scorer of held-out images gets"),
+    "scorer.epochs": Setting(
+        3.0, DESCENDING, "Passes over the cells. The decoder chooses its steps for 3, and takes more in proportion"),
+    "scorer.min_steps": Setting(300, DESCENDING, "The fewest steps, however little the data", low=1),
+    "scorer.hidden": Setting(-1, LAYERED, f"Units in the layer after the descriptor. {_either('hidden')}", low=-1),
+    "scorer.learning_rate": Setting(-1.0, DESCENDING, f"The peak rate. {_either('learning_rate')}", low=-1),
+    "scorer.weight_decay": Setting(0.1, DESCENDING, "The decay of the weights"),
+    "scorer.noise": Setting(
+        -1.0, DESCENDING, f"The deviation of the noise on the standardised descriptor. {_either('noise')}", low=-1),
+    "scorer.average_flips": Setting(
+        True, DECODER, "Also score each image flipped, if that is safe. It takes twice as long, and is more accurate"),
     "scorer.rounds": Setting(40, BOOSTING, "Rounds of boosting", low=1),
 
     "regions.method": Setting(
         "scores", ALWAYS, "Regions that follow the scores, or superpixels from colour alone",
         ("scores", "quickshift", "felzenszwalb", "slic")),
     "regions.count": Setting(128, ALWAYS, "Regions in an image", low=1, high=MAX_REGIONS),
-    "regions.sharpening": Setting(1.0, NETWORK, "How hard scores are pulled to image edges. 0 only enlarges them"),
+    "regions.sharpening": Setting(
+        -1.0, NETWORK, "How hard scores are pulled to image edges. -1 chooses on the validation images", low=-1),
+    "regions.keep_all": Setting(True, NETWORK, "Every speck keeps its class. If false, small ones join a neighbour"),
     "regions.prior": Setting(True, NETWORK, "The recursive network corrects the scores, and does not start afresh"),
 
     "rnn.hidden": Setting(32, NETWORK, "Units in a node's vector", low=1),

@@ -41,6 +41,8 @@ def resolve(settings: Settings) -> ConfigDict:
     if config.model == "beam" and config.regions.method == "scores":
         superpixels = ", ".join(SETTINGS["regions.method"].choices[1:])
         raise InputError(f"The beam model needs regions.method to be one of: {superpixels}.")
+    if config.scorer.hidden == 0:
+        raise InputError("scorer.hidden is 0. Use 1 or more, or -1 for the scorer's own.")
     if 0 < config.image.tile < MIN_TILE:
         raise InputError(f"image.tile is {config.image.tile}. Use at least {MIN_TILE} pixels, or 0 for no tiles.")
     return config.lock()

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sceneparse_jax.data.bands import Header, Stored, count_bands, is_alpha, strips
+from sceneparse_jax.buckets import row_blocks
+from sceneparse_jax.data.bands import Header, Stored, count_bands, is_alpha
 from sceneparse_jax.data.findings import Findings
 from sceneparse_jax.errors import InputError
 
@@ -72,7 +73,7 @@ def _is_bytes_with_gaps(member: Member) -> bool:
     if stored is None or stored.values.dtype.kind != "f":
         return False
     any_gap = False
-    for rows in strips(stored.values.shape):
+    for rows in row_blocks(stored.values.shape):
         values = stored.values[rows]
         gaps = np.isnan(values)
         if not (gaps | (values == np.rint(values).clip(0, 255))).all():

@@ -1,16 +1,15 @@
 """From the values that a file or array stores to an image: its bands, its number type and its missing pixels."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Shaped
 
+from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.data.dataset import UNKNOWN, Image, Mask
 from sceneparse_jax.errors import InputError
 
-_STRIP_PIXELS = 2**18
 _SAMPLE_PIXELS = 2**18
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -87,7 +86,7 @@ def no_data(image: Image) -> Bool[np.ndarray, "H W"] | None:
     if image.dtype.kind != "f":
         return None
     missing = np.zeros(image.shape[:2], bool)
-    for rows in strips(image.shape):
+    for rows in row_blocks(image.shape):
         if not (finite := np.isfinite(image[rows])).all():
             missing[rows] = ~finite.all(axis=2)
     return missing if missing.any() else None
@@ -100,13 +99,13 @@ def filled(values: Shaped[np.ndarray, "H W bands"], fill: float | None) -> Bool[
     if values.dtype == np.float32 and math.isclose(abs(fill), _LARGEST_FLOAT32, rel_tol=1e-5):
         fill = math.copysign(_LARGEST_FLOAT32, fill)  # often written with too few digits, as -3.40282e+38
     with np.errstate(over="ignore"):
-        missing = np.concatenate([(values[rows] == fill).all(axis=2) for rows in strips(values.shape)])
+        missing = np.concatenate([(values[rows] == fill).all(axis=2) for rows in row_blocks(values.shape)])
     return missing if missing.any() else None
 
 
 def with_no_data(image: Image, missing: Bool[np.ndarray, "H W"] | None) -> Image:
     """Returns the image with NaN in every band of the missing pixels. The array that is given is not changed."""
-    if missing is None or all(np.isnan(image[rows][missing[rows]]).all() for rows in strips(image.shape)):
+    if missing is None or all(np.isnan(image[rows][missing[rows]]).all() for rows in row_blocks(image.shape)):
         return image
     marked = image.astype(np.float32, order="C")
     np.copyto(marked, np.nan, where=missing[..., None])
@@ -117,12 +116,6 @@ def known_where_data(mask: Mask, image: Image) -> Mask:
     """Returns the mask with UNKNOWN where the image has no data."""
     missing = no_data(image)
     return mask if missing is None else np.where(missing, np.int16(UNKNOWN), mask)
-
-
-def strips(shape: tuple[int, ...]) -> Iterator[slice]:
-    """Yields runs of rows that are small enough for temporary copies to cost little memory."""
-    step = max(_STRIP_PIXELS // shape[1], 1)
-    return (slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step))
 
 
 def subsample(image: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import io
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,13 @@ def _mask_picture(mask: Mask, classes: Classes) -> PIL.Image.Image:
     picture = PIL.Image.fromarray(mask.astype(np.uint8))
     picture.putpalette(np.pad(np.array(classes.colors, np.uint8), ((0, 256 - len(classes)), (0, 0))).tobytes())
     return picture
+
+
+def map_images(examples: Iterable[Example], convert: Callable[[Image], Image]) -> tuple[Example, ...]:
+    """Returns the same examples, whose images pass through `convert` when they are read."""
+    return tuple(dataclasses.replace(each, read=functools.partial(_converted, convert, each)) for each in examples)
+
+
+def _converted(convert: Callable[[Image], Image], example: Example) -> tuple[Image, Mask]:
+    image, mask = example.read()
+    return convert(image), mask

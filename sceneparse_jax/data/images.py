@@ -14,11 +14,13 @@ import PIL.ExifTags
 import PIL.Image
 
 from sceneparse_jax import limits
-from sceneparse_jax.data.bands import Header, Stored, count_bands, strips, to_image
+from sceneparse_jax.data.bands import Header, Stored, count_bands, is_alpha, to_image
+from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.data.dataset import Image
 from sceneparse_jax.data.tiff import is_tiff, open_tiff
 from sceneparse_jax.data.turns import as_turn, turned, turned_size
 from sceneparse_jax.errors import InputError
+from sceneparse_jax.runtime.threads import reserve_pixels
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
 
@@ -41,6 +43,7 @@ def check_size(height: int, width: int, source: object) -> None:
         raise InputError(
             f"{source} is {width} x {height}, over the limit of {limits.MAX_PIXELS:,} pixels: cut it up or shrink it"
         )
+    reserve_pixels(height * width)  # every decoding passes here first
 
 
 @contextmanager
@@ -73,8 +76,8 @@ def read_image(path: str | os.PathLike, bands: int | None = None) -> Image:
 
     Args:
         path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file.
-        bands: The number of bands that it must have, such as a model's. Alpha is kept exactly when that makes this
-            number, grey is repeated to make three, and three equal bands make one. By default, a band tagged as alpha
+        bands: The number of bands that it must have, such as a model's. A band tagged as alpha is kept when that makes
+            this number, real alpha is dropped otherwise, grey is repeated to make three, and three equal bands make one. By default, a band tagged as alpha
             is kept only if it varies like a picture.
 
     Returns:
@@ -88,7 +91,7 @@ def read_image(path: str | os.PathLike, bands: int | None = None) -> Image:
         >>> sp.read_image("photo.jpg").dtype
         dtype('uint8')
     """
-    return to_image(read_stored(Path(path)), path, bands)
+    return _fitted(read_stored(Path(path)), path, bands)
 
 
 def as_image(image: Any, source: object = "the image", bands: int | None = None) -> Image:
@@ -113,7 +116,7 @@ def as_image(image: Any, source: object = "the image", bands: int | None = None)
     if isinstance(image, str | os.PathLike):
         return read_image(image, bands)
     stored = as_stored(image, source)
-    return to_image(as_bytes(stored) if has_loose_type(stored) and fits_bytes(stored) else stored, source, bands)
+    return _fitted(as_bytes(stored) if has_loose_type(stored) and fits_bytes(stored) else stored, source, bands)
 
 
 def read_header(path: Path, content: bytes | None = None) -> Header:
@@ -186,6 +189,12 @@ def as_bytes(stored: Stored) -> Stored:
     return stored._replace(values=stored.values.astype(np.uint8))
 
 
+def _fitted(stored: Stored, source: object, bands: int | None) -> Image:
+    """Only real alpha may be dropped to fit `bands`: an infrared band that is tagged so is a mismatch."""
+    droppable = stored.alpha and (bands is None or is_alpha(stored.values[..., -1]))
+    return to_image(stored._replace(alpha=droppable), source, bands)
+
+
 def _checked(header: Header, source: object) -> Header:
     check_size(*header.size, source)
     if header.bands > limits.MAX_BANDS:
@@ -214,7 +223,7 @@ def _from_picture(picture: PIL.Image.Image) -> Stored:
     # Pillow holds 16-bit PGM as 32-bit integers.
     dtype = np.uint16 if (picture.format, mode) == ("PPM", "I") else np.asarray(PIL.Image.new(mode, (1, 1))).dtype
     values = np.empty((picture.height, picture.width, bands), dtype)
-    for rows in strips(values.shape):  # converting the whole at once would make two more copies of it
+    for rows in row_blocks(values.shape):  # converting the whole at once would make two more copies of it
         strip = picture.crop((0, rows.start, picture.width, rows.stop))
         strip = strip.convert("RGBA") if strip.mode == "P" else strip
         values[rows] = np.atleast_3d(np.asarray(strip if strip.mode == mode else strip.convert(mode)))

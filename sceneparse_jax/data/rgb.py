@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sceneparse_jax.data.bands import no_data, strips, subsample
+from sceneparse_jax.data.bands import no_data, subsample
+from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.data.dataset import Image, Rgb
 from sceneparse_jax.errors import InputError
 
@@ -31,20 +32,20 @@ def as_rgb(image: Image, source: object = "the image") -> Rgb:
     shown = _shown_bands(image)
     if shown.dtype == np.uint8:
         return _three_bands(shown)
-    missing = no_data(image)
-    if missing is not None:
-        shown = np.where(missing[..., None], 0, shown)
-    low, high = float(shown.min()), float(shown.max())
+    white, rgb = white_level(shown, source), np.empty((*shown.shape[:2], 3), np.uint8)
+    for rows in row_blocks(shown.shape):
+        rgb[rows] = np.rint(np.nan_to_num(shown[rows]) * np.float32(255 / white))
+    return rgb
+
+
+def white_level(image: Image, source: object = "the image") -> int:
+    """Returns the value that `as_rgb` takes for white."""
+    low, high = (float(np.nan_to_num(extreme.reduce(image, axis=None))) for extreme in (np.fmin, np.fmax))
     if not 0 <= low <= high <= 65_535:
         raise InputError(f"{source} holds values from {low:g} to {high:g}: scale them to 0-1, 0-255 or 0-65535")
-    if shown.dtype.kind in "bf" and high <= 1.001:
-        white = 1
-    else:  # cameras and microscopes store 8 or 12 bits in 16
-        white = next(level for level in (255, 4095, 65_535) if high <= level)
-    rgb = np.empty((*shown.shape[:2], 3), np.uint8)
-    for rows in strips(shown.shape):
-        rgb[rows] = np.rint(shown[rows] * np.float32(255 / white))
-    return rgb
+    if image.dtype.kind in "bf" and high <= 1.001:
+        return 1
+    return next(level for level in (255, 4095, 65_535) if high <= level)  # cameras store 8 or 12 bits in 16
 
 
 def for_display(image: Image) -> Rgb:
@@ -66,7 +67,7 @@ def for_display(image: Image) -> Rgb:
         return _three_bands(shown)
     low, high = np.transpose([_display_range(band) for band in np.moveaxis(subsample(shown), 2, 0)])
     rgb = np.empty((*shown.shape[:2], 3), np.uint8)
-    for rows in strips(shown.shape):
+    for rows in row_blocks(shown.shape):
         levels = (shown[rows] - low) * (255 / (high - low))
         rgb[rows] = np.where(np.isfinite(levels), np.rint(levels).clip(0, 255), 0)
     return rgb

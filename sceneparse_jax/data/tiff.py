@@ -14,7 +14,8 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from sceneparse_jax import limits
-from sceneparse_jax.data.bands import Header, Stored, filled, strips, with_no_data
+from sceneparse_jax.data.bands import Header, Stored, filled, with_no_data
+from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.data.dataset import Image
 from sceneparse_jax.data.turns import as_turn, turned, turned_size
 from sceneparse_jax.errors import InputError
@@ -81,7 +82,7 @@ class Tiff:
         if first is None:
             return Stored(values, self._has_alpha(), self._fill())
         shown = np.empty((*values.shape[:2], first.shape[2]), first.dtype)
-        for rows in strips(values.shape):
+        for rows in row_blocks(values.shape):
             shown[rows] = self._shown(values[rows])
         return Stored(with_no_data(shown, filled(values, self._fill())), self._has_alpha())
 

@@ -54,7 +54,7 @@ def propose_smoothing(key: Key[Array, ""], images: list[ScoredRegions], counts: 
 
 def _pad(scored: ScoredRegions, counts: np.ndarray, size: int) -> PaddedImage:
     choices = np.argsort(-scored.scores.max(0), kind="stable")[:_MOST_CLASSES]
-    area = scored.geometry.area
+    area = scored.area
     return PaddedImage(
         choices.astype(np.int32),
         pad_to(scored.log_probs.T[choices].astype(np.float32), (len(choices), size)),

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
 from sceneparse_jax.crf.potentials import area_unary, boundary_affinity
-from sceneparse_jax.data.dataset import Classes, Image
-from sceneparse_jax.regions import Geometry, describe, region_means, resize_nearest
+from sceneparse_jax.data.dataset import Classes, Rgb
+from sceneparse_jax.regions import Geometry, describe, region_areas, region_means, resize_nearest
 from sceneparse_jax.rules import Rule, forbidden, own_relations, relations
 
 _KNEE = 4.0  # log-probabilities below minus this are drawn in, so that one overconfident region cannot outvote many
@@ -68,11 +68,12 @@ class LabellingProblem(NamedTuple):
 class ScoredRegions:
     """An image's scored regions. What the search needs of them is measured on first use, and once."""
 
-    image: Image  # at the working size
+    image: Rgb  # at the working size
     regions: Int[np.ndarray, "H W"]
     scores: Float[np.ndarray, "n K"]  # probabilities
     groups: Bool[np.ndarray, "G n"] | None = None  # regions to try moving together
     output_shape: tuple[int, ...] | None = None  # of the labels, if they will be enlarged
+    detail: Int[np.ndarray, "rows columns"] | None = None  # the regions at a finer size, with -1 where there is no data
     potentials: LabellingProblem | None = None  # of a model that has its own, in place of scores and smoothing
     seed: int = 0  # of the search
 
@@ -81,17 +82,28 @@ class ScoredRegions:
         surprise = -np.log(self.scores.astype(np.float64).clip(1e-38, 1))
         return -_KNEE * np.log1p(surprise / _KNEE)
 
+    @property
+    def finest(self) -> np.ndarray:
+        """The map of the regions that the labels are painted on."""
+        return self.regions if self.detail is None else self.detail
+
+    @functools.cached_property
+    def area(self) -> Float[np.ndarray, " n"]:
+        if self.detail is None:
+            return self.geometry.area
+        return region_areas(self.detail, len(self.scores)).clip(min=1).astype(np.float32)
+
     def relations_for(self, rules: Sequence[Rule]) -> Bool[np.ndarray, "R n n"]:
         """Returns the relations between the regions, in the order of the table of these rules."""
         if not (own := own_relations(rules)):
             return self._built_in_relations
         # Enlarging keeps the built-in relations, but a user's may count pixels.
-        enlarged = resize_nearest(self.regions, self.output_shape or self.regions.shape)
+        enlarged = resize_nearest(self.finest, self.output_shape or self.finest.shape)
         return np.stack([*self._built_in_relations, *(relation.table(enlarged, len(self.scores)) for relation in own)])
 
     @functools.cached_property
     def _built_in_relations(self) -> Bool[np.ndarray, "R n n"]:
-        return relations(self.regions, len(self.scores))
+        return relations(self.finest, len(self.scores))
 
     @functools.cached_property
     def geometry(self) -> Geometry:
@@ -129,6 +141,6 @@ def _smoothed_potentials(scored: ScoredRegions, smoothing: Smoothing) -> Labelli
     affinity = np.zeros((n, n), np.float32)
     if smoothing.pulls:
         affinity = smoothing.border * scored.affinities[0] + smoothing.appearance * scored.affinities[1]
-    unary = area_unary(scored.log_probs + (smoothing.bias or 0), geometry.area)
+    unary = area_unary(scored.log_probs + (smoothing.bias or 0), scored.area)
     no_rules = np.zeros((0, n, n), bool), np.zeros((0, k, k), bool)
     return LabellingProblem(unary, affinity, geometry.adjacency, *no_rules, groups=scored.groups)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from scipy import ndimage, sparse
 
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 from sceneparse_jax.features.filters import bank, binary_patterns, blur, lab, orientations
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.regions.geometry import Geometry, Regions
@@ -17,7 +17,7 @@ HISTOGRAMS = ((0.06, 0.94, 8), (-0.25, 0.25, 6), (-0.25, 0.35, 6))  # first cent
 
 
 def region_features(
-    image: Image, regions: Regions, geometry: Geometry, scores: Float[np.ndarray, "n K"]
+    image: Rgb, regions: Regions, geometry: Geometry, scores: Float[np.ndarray, "n K"]
 ) -> Float[np.ndarray, "n 103+2*K"]:
     """`scores` are the regions' mean class probabilities. docs/method.md lists the columns."""
     means = plane_means(

@@ -11,8 +11,10 @@ import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
+from skimage import transform
+
 from sceneparse_jax.config import plain
-from sceneparse_jax.data import Image
+from sceneparse_jax.data import Rgb
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features import context, dinov2, texture
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
@@ -23,6 +25,7 @@ Grid = Float[np.ndarray, "_rows _columns channels"]
 DescriptorFunction = Callable[[np.ndarray], Any]
 
 FEWEST_CELLS = 192
+OWN_CELL_SIZE = 16  # pixels along a cell's side in what the decoder shows to a user's function
 _loading = threading.Lock()
 
 
@@ -36,7 +39,7 @@ class BuiltIn(NamedTuple):
     most_cells: int
 
 
-def _tokens(image: Image, backbone: str, digest: str) -> np.ndarray:
+def _tokens(image: Rgb, backbone: str, digest: str) -> np.ndarray:
     with _loading:
         weights = _backbone(backbone, digest)
     return dinov2.tokens(weights, image)
@@ -76,15 +79,31 @@ class Descriptor:
     probe: Probe | None = None
     function: DescriptorFunction | None = None
 
-    def __call__(self, image: Image, *, keep: bool = False) -> Grid:
+    def __call__(self, image: Rgb, *, keep: bool = False) -> Grid:
         """Returns each cell's vector, followed by any context that a built-in descriptor adds."""
         cells = self.describe(image, keep=keep)
         return cells if self.function else np.asarray(BUILT_IN[self.kind].add_context(cells))
 
-    def describe(self, image: Image, *, keep: bool = False) -> Grid:
-        """Returns each cell's own vector, from the cache if it is there. `keep` puts it there, as training does."""
+    def on_grid(self, image: Rgb, grid: tuple[int, int], *, keep: bool = False) -> Grid:
+        """Returns a vector for each cell of this grid, for the decoder, which adds no context to DINOv2's tokens."""
+        if self.function:
+            cells = self._cached(fit_to_grid(image, grid, OWN_CELL_SIZE), keep)
+            return (
+                cells
+                if cells.shape[:2] == grid
+                else transform.resize(cells.astype(np.float32), grid, order=1, mode="edge")
+            )
+        cells = self._cached(fit_to_grid(image, grid, BUILT_IN[self.kind].cell_size), keep)
+        return cells if self.backbone else np.asarray(BUILT_IN[self.kind].add_context(cells))
+
+    def describe(self, image: Rgb, *, keep: bool = False) -> Grid:
+        """Returns each cell's own vector, on the descriptor's own grid."""
         if not self.function:
             image = fit_to_grid(image, grid_shape(image.shape, self.cells), BUILT_IN[self.kind].cell_size)
+        return self._cached(image, keep)
+
+    def _cached(self, image: Rgb, keep: bool) -> Grid:
+        """Computes the vectors unless the cache has them. `keep` puts them there, as training does."""
         name = hashlib.sha256(f"{self._cache_key}{image.shape}".encode() + image.tobytes()).hexdigest()
         path = files.cache_dir() / "features" / f"{name}.npy"
         try:
@@ -111,7 +130,7 @@ class Descriptor:
         """It covers the code, so an edited descriptor never finds the vectors of the one before."""
         return self.digest if self.function else fingerprint(BUILT_IN[self.kind].describe, self.digest)
 
-    def _compute(self, image: Image) -> Grid:
+    def _compute(self, image: Rgb) -> Grid:
         if self.function and self.probe:
             return _call(self.function, image, self.probe.channels)
         weights = (self.backbone, self.digest) if self.backbone else ()
@@ -164,7 +183,7 @@ def _probe(function: DescriptorFunction, height: int, width: int) -> tuple[Probe
     return Probe(height, width, grid.shape[2], projections), grid
 
 
-def _call(function: DescriptorFunction, image: Image, channels: int | None = None) -> Grid:
+def _call(function: DescriptorFunction, image: Rgb, channels: int | None = None) -> Grid:
     """Runs a user's function, on a copy in case it writes to its argument, and checks what it gives."""
     grid = np.asarray(function(image.copy()))
     grid = grid[..., None] if grid.ndim == 2 else grid

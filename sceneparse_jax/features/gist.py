@@ -7,13 +7,13 @@ import PIL.Image
 from jaxtyping import Float
 from scipy import fft, ndimage
 
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 
 SIDE, SCALES, DIRECTIONS, BLOCKS = 128, 4, 8, 4
 _MARGIN = 16  # mirrored, so that the transform does not wrap one border onto the other
 
 
-def gist(image: Image) -> Float[np.ndarray, " 512"]:
+def gist(image: Rgb) -> Float[np.ndarray, " 512"]:
     """In the order scale (fine first), direction (of the change, from across to down and on), row, column."""
     light = np.log1p(np.asarray(PIL.Image.fromarray(image).convert("L").resize((SIDE, SIDE)), np.float32))
     light -= ndimage.gaussian_filter(light, SIDE / 16)

@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 from jaxtyping import Float
 
-from sceneparse_jax.data.dataset import Image, Mask
+from sceneparse_jax.data.dataset import Rgb, Mask
 
 ASPECT_STEP = 4 / 3  # grids come in a few shapes, which stretch an image by at most 15%
 MAX_ASPECT_STEPS = 5
@@ -19,7 +19,7 @@ def grid_shape(image_shape: tuple[int, ...], cells: int) -> tuple[int, int]:
     return max(round(math.sqrt(cells / aspect)), 2), max(round(math.sqrt(cells * aspect)), 2)
 
 
-def fit_to_grid(image: Image, grid: tuple[int, int], cell_size: int) -> Image:
+def fit_to_grid(image: Rgb, grid: tuple[int, int], cell_size: int) -> Rgb:
     """The image resized so that each cell is `cell_size` pixels square."""
     size = (grid[1] * cell_size, grid[0] * cell_size)
     return np.asarray(PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BICUBIC))

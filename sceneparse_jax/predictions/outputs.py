@@ -51,7 +51,7 @@ def label_images(
         except InputError as error:
             return error
         write_parse(parse, out, name, arrays=arrays, source=_fingerprint(images[name], out))
-        confidence = float(np.average(parse.confidence, weights=parse.areas))
+        confidence = float(parse.confidence @ parse.areas / max(parse.areas.sum(), 1))
         by_rules = sum(change.rule is not None for change in parse.changes)
         summary = Labelled(name, name + OVERLAY, parse.cover, confidence, by_rules, parse.scene)
         return summary, parse.classes, parse.card(name, confidence)
@@ -79,7 +79,7 @@ def write_parse(parse: Parse, out: Path, name: str, *, arrays: bool = False, sou
     tags.add_text("Classes", json.dumps(dict(zip(parse.classes.names, map(int, parse.classes.ids), strict=True))))
     with files.replacing(out / (name + LABELS)) as file:
         _label_image(parse).save(file, "PNG", pnginfo=tags, compress_level=3)
-    picture = pictures.overlay(parse.image, parse.region_labels.astype(np.int16)[parse.regions], parse.classes)
+    picture = pictures.overlay(parse.image, parse.mask, parse.classes)
     files.write_bytes(out / (name + OVERLAY), pictures.encode(picture))
     files.write_json(out / (name + DETAILS), _details(parse))
     if arrays:
@@ -102,12 +102,13 @@ def read_labels(path: Path, classes: Classes) -> Mask:
 
 
 def _label_image(parse: Parse) -> PIL.Image.Image:
+    """A pixel with no data gets the largest value of the type, which then must be no class's id."""
     ids = np.array(parse.classes.ids)
-    if ids.max() > 255:
-        return PIL.Image.fromarray(ids.astype(np.uint16)[parse.region_labels][parse.regions])
+    if ids.max() > 255 - (parse.no_data is not None):
+        return PIL.Image.fromarray(parse.paint(ids.astype(np.uint16)[parse.region_labels], 65_535))
     palette = np.zeros((256, 3), np.uint8)
     palette[ids] = parse.classes.colors
-    image = PIL.Image.fromarray(ids.astype(np.uint8)[parse.region_labels][parse.regions])
+    image = PIL.Image.fromarray(parse.paint(ids.astype(np.uint8)[parse.region_labels], 255))
     image.putpalette(palette.tobytes())
     return image
 

@@ -50,7 +50,7 @@ def detailed_regions(regions: Regions, labels: Int[np.ndarray, " n"], likeliest:
     layer[present] = 1 + np.arange(len(present))
     rows, columns = (nearest_indices(few, large) for few, large in zip(regions.shape, likeliest.shape, strict=True))
     detailed = np.empty(likeliest.shape, np.int16)
-    for block in row_blocks(likeliest):
+    for block in row_blocks(likeliest.shape):
         detailed[block] = table[layer[likeliest[block]], rows[block, None], columns]
     return detailed
 
@@ -61,7 +61,7 @@ def _add_missed_objects(probabilities: np.ndarray, likeliest: np.ndarray, certai
     sampled = probabilities.argmax(axis=-1)
     nearby = ndimage.maximum_filter(sampled == np.arange(classes)[:, None, None], (1, 3, 3))
     rows, columns = (nearest_indices(few, large) for few, large in zip(small, likeliest.shape, strict=True))
-    for block in row_blocks(likeliest):
+    for block in row_blocks(likeliest.shape):
         y, x = np.nonzero(~nearby[likeliest[block], rows[block, None], columns])
         at = rows[block][y], columns[x]
         weight = np.maximum(certainty[block][y, x, None] / 255, 0.51)  # over a half, so that its class is the likeliest

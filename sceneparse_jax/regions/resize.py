@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image as Pillow
 
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 
 
 def shrunk_shape(shape: tuple[int, ...], max_pixels: float) -> tuple[int, int]:
@@ -16,7 +16,7 @@ def shrunk_shape(shape: tuple[int, ...], max_pixels: float) -> tuple[int, int]:
     return height, min(max(int(width * scale), 1), most // height)
 
 
-def shrink(image: Image, max_pixels: int) -> Image:
+def shrink(image: Rgb, max_pixels: int) -> Rgb:
     """Returns an 8-bit RGB image at its `shrunk_shape`."""
     shape = shrunk_shape(image.shape, max_pixels)
     return (

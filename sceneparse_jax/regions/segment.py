@@ -3,7 +3,7 @@
 import numpy as np
 from skimage import segmentation
 
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.limits import MAX_REGIONS
 from sceneparse_jax.regions.geometry import Regions
@@ -15,7 +15,7 @@ METHODS = ("quickshift", "felzenszwalb", "slic")
 _WORKING_PIXELS = 640 * 480
 
 
-def superpixels(image: Image, method: str, count: int) -> Regions:
+def superpixels(image: Rgb, method: str, count: int) -> Regions:
     """At most `count` 4-connected regions, numbered from 0. A busy image gets exactly that many.
 
     Each method is set to cut somewhat too finely, and the likest neighbours are then joined.

@@ -9,7 +9,7 @@ import PIL.Image
 from jaxtyping import Int
 from PIL import ImageDraw, ImageFont
 
-from sceneparse_jax.data.dataset import Classes, Image
+from sceneparse_jax.data import Classes, Image, Rgb, for_display
 from sceneparse_jax.regions import resize_nearest
 
 Labels = Int[np.ndarray, "_H _W"]
@@ -18,19 +18,20 @@ OPACITY = 0.55
 _TILE, _GAP, _LINE = 240, 8, 20  # of a contact sheet, in pixels
 
 
-def thumbnail(image: Image, side: int) -> Image:
-    """The image, made smaller if its longer side passes `side`."""
-    picture = PIL.Image.fromarray(image)
+def thumbnail(image: Image, side: int) -> Rgb:
+    """Returns any image as 8-bit RGB, made smaller if its longer side passes `side`."""
+    step = max(min(max(image.shape[:2]) // side // 2, min(image.shape[:2])), 1)  # spares a huge image a whole copy
+    picture = PIL.Image.fromarray(for_display(image[::step, ::step]))
     picture.thumbnail((side, side), PIL.Image.Resampling.BILINEAR, reducing_gap=1.0)
     return np.asarray(picture)
 
 
-def colorize(labels: Labels, classes: Classes) -> Image:
+def colorize(labels: Labels, classes: Classes) -> Rgb:
     """Each class in its colour, and unknown in black."""
     return np.array([*classes.colors, (0, 0, 0)], np.uint8).take(labels, axis=0)
 
 
-def overlay(image: Image, labels: Labels, classes: Classes, side: int = 2048) -> Image:
+def overlay(image: Image, labels: Labels, classes: Classes, side: int = 2048) -> Rgb:
     """The image tinted by class, with light outlines, at most `side` pixels long. Unknown pixels are darkened."""
     image = thumbnail(image, side)
     labels = resize_nearest(labels, image.shape)
@@ -41,7 +42,7 @@ def overlay(image: Image, labels: Labels, classes: Classes, side: int = 2048) ->
     return picture
 
 
-def contact_sheet(examples: Sequence[tuple[str, Image, Labels]], classes: Classes, columns: int = 5) -> Image:
+def contact_sheet(examples: Sequence[tuple[str, Image, Labels]], classes: Classes, columns: int = 5) -> Rgb:
     """A grid of captioned overlays, from (name, image, labels), above a legend."""
     from matplotlib import font_manager
 
@@ -63,7 +64,7 @@ def contact_sheet(examples: Sequence[tuple[str, Image, Labels]], classes: Classe
     return np.asarray(sheet)
 
 
-def encode(picture: Image, format: str = "JPEG", quality: int = 85) -> bytes:
+def encode(picture: Rgb, format: str = "JPEG", quality: int = 85) -> bytes:
     """The bytes of a JPEG or PNG file."""
     file = io.BytesIO()
     PIL.Image.fromarray(picture).save(file, format, quality=quality)

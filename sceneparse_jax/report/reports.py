@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sceneparse_jax.data.dataset import Classes, Image
+from sceneparse_jax.regions import region_areas
 from sceneparse_jax.report import page, pictures
 from sceneparse_jax.report.gallery import Card, gallery
 from sceneparse_jax.report.page import Cell, Confusion, Headline, Plots, Table, count_cell, percent, share_cell
@@ -14,7 +15,12 @@ from sceneparse_jax.report.tables import MEASURES, Row, results_table
 
 Figures = Mapping[str, Any]  # what metrics.json holds
 
-STAGES = {"leaves": "Leaves alone", "search": "After the search", "predictions": "Predictions"}
+STAGES = {
+    "scorer": "Scorer alone",
+    "leaves": "Before the search",
+    "search": "After the search",
+    "predictions": "Predictions",
+}
 
 
 class Labelled(NamedTuple):
@@ -38,7 +44,7 @@ def write_evaluation(
         Headline(headline_shares(figures) | {"Images": f"{figures['images']:,}"}),
         gallery(cards, classes, figures["images"], "pixel accuracy"),
         stage_table(figures),
-        _class_table(figures, classes),
+        class_table(figures, classes),
         Confusion("Confusion matrix", _class_cells(classes), [*classes.names, "no class"][: len(counts[0])], counts),
         _rule_table(figures),
         Plots("Training", training_curves(history)),
@@ -84,7 +90,7 @@ def write_predictions(
 
 def labels_fragment(image: Image, labels: np.ndarray, classes: Classes, heading: str, note: str) -> str:
     """Returns plain HTML with no script, which every notebook viewer shows."""
-    cover = np.bincount(labels.ravel(), minlength=len(classes)) / labels.size
+    cover = region_areas(labels, len(classes)) / labels.size
     shares = sorted(zip(cover.tolist(), _class_cells(classes), strict=True), reverse=True)
     table = Table(heading, ["Class", "Cover"], [[name, share_cell(share)] for share, name in shares if share], note)
     picture = pictures.encode(pictures.overlay(image, labels, classes, 720))
@@ -92,7 +98,7 @@ def labels_fragment(image: Image, labels: np.ndarray, classes: Classes, heading:
 
 
 def evaluation_fragment(figures: Figures, classes: Classes) -> str:
-    return page.render("notebook.html", picture=None, tables=[stage_table(figures), _class_table(figures, classes)])
+    return page.render("notebook.html", picture=None, tables=[stage_table(figures), class_table(figures, classes)])
 
 
 def headline_shares(figures: Figures) -> dict[str, str]:
@@ -115,15 +121,22 @@ def _class_cells(classes: Classes) -> list[Cell]:
     return [Cell(name, color=color) for name, color in zip(classes.names, classes.colors, strict=True)]
 
 
-def _class_table(figures: Figures, classes: Classes) -> Table:
+def class_table(figures: Figures, classes: Classes) -> Table:
     earlier = list(figures["stages"])[:-1]
     rows = []
     for name in _class_cells(classes):
         own = figures["per_class"][name.text]
-        shares = [own["pixels"] / figures["labelled_pixels"], own["accuracy"], own["iou"]]
+        shares = [own["pixels"] / figures["labelled_pixels"], own["accuracy"], own["iou"], own["boundary_f1"]]
         shares += [figures["stages"][stage]["per_class"][name.text]["iou"] for stage in earlier]
         rows.append([name, *map(share_cell, shares)])
-    columns = ["Class", "True share", "Accuracy", "IoU", *(f"IoU, {STAGES[stage].lower()}" for stage in earlier)]
+    columns = [
+        "Class",
+        "True share",
+        "Accuracy",
+        "IoU",
+        "Boundary F1",
+        *(f"IoU, {STAGES[stage].lower()}" for stage in earlier),
+    ]
     return Table("Classes", columns, rows)
 
 

@@ -19,6 +19,7 @@ MEASURES = {  # in the order of the columns
     "pixel_accuracy": Measure("Pixel accuracy"),
     "pixel_accuracy_without_repeats": Measure("Without repeats"),
     "mean_iou": Measure("Mean IoU"),
+    "boundary_f1": Measure("Boundary F1"),
     "class_accuracy": Measure("Class accuracy"),
     "accuracy": Measure("Accuracy"),
     "iou": Measure("IoU"),

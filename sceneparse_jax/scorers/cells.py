@@ -1,20 +1,27 @@
 """Class scores for each cell of an image, and their training: once on all images, and once without each fold."""
 
+import dataclasses
 import functools
 import math
 import os
 import zlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Key
 from ml_collections import ConfigDict
 
+from sceneparse_jax.config.schema import scorer_setting
 from sceneparse_jax.data import Example, Image
+from sceneparse_jax.data.convert import map_images
+from sceneparse_jax.regions import shrink
+from sceneparse_jax.scorers.brightness import Brightness
+from sceneparse_jax.scorers.pictures import picture_of, read_for_rgb, refuse_scale, rgb_brightness
+from sceneparse_jax.scorers.scorer import Fitted, Scale, Scorer, Scores, working_pixels
 from sceneparse_jax.data.splits import deal
-from sceneparse_jax.errors import InputError
+from sceneparse_jax.errors import NO_LABELS, InputError
 from sceneparse_jax.features.descriptors import Descriptor
 from sceneparse_jax.features.grid import class_shares
 from sceneparse_jax.runtime.devices import device_mesh
@@ -24,8 +31,8 @@ from sceneparse_jax.scorers import boost, head
 from sceneparse_jax.scorers.jitter import jitter
 from sceneparse_jax.scorers.tiles import score_in_tiles, windows
 
-Scorer = head.Head | boost.Forest
-KINDS: dict[str, Callable[..., Scorer]] = {"head": head.Head, "closed_form": head.Head, "boost": boost.Forest}
+Weights = head.Head | boost.Forest
+KINDS: dict[str, Callable[..., Weights]] = {"head": head.Head, "closed_form": head.Head, "boost": boost.Forest}
 MAX_VIEWS = 4  # of one image: itself, and jittered copies
 
 
@@ -37,15 +44,52 @@ class Samples(NamedTuple):
     source: Int[np.ndarray, " S"]  # the example that a cell is from
 
 
-def cell_scores(scorer: Scorer, descriptor: Descriptor, image: Image, tile: int) -> Float[np.ndarray, "rows columns K"]:
-    """Returns log-probabilities on a grid over the whole image."""
-    apply = head.log_probabilities if isinstance(scorer, head.Head) else boost.log_probabilities
-    return score_in_tiles(lambda view: np.asarray(apply(scorer, descriptor(view))), image, tile)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class CellScorer(Scorer):
+    """Gives one score to each cell of a grid over the image, which it sees as 8-bit RGB."""
+
+    weights: Weights
+    brightness: Brightness | None = None
+
+    def read(self, image: Any) -> Image:
+        return read_for_rgb(image, self.brightness)
+
+    def score(self, image: Image, scale: Scale = None, training: bool = False) -> Scores:
+        refuse_scale(scale)
+        picture, tile = picture_of(image, self.brightness), self.config.image.tile
+        apply = head.log_probabilities if isinstance(self.weights, head.Head) else boost.log_probabilities
+        cells = score_in_tiles(lambda view: np.asarray(apply(self.weights, self.descriptor(view))), picture, tile)
+        tiles = max(image.shape[0] * image.shape[1] // tile**2, 1) if tile else 1
+        return Scores(shrink(picture, working_pixels(self.config, tiles)), cells, tiles)
+
+    def contents(self) -> tuple[Any, dict[str, Any]]:
+        return self.weights, {"brightness": self.brightness}
+
+    @classmethod
+    def restore(cls, arrays: dict[str, Any], saved: dict[str, Any], **attributes: Any) -> Scorer:
+        weights, brightness = KINDS[attributes["config"].scorer.kind](**arrays), saved.get("brightness")
+        return cls(weights=jax.device_put(weights), brightness=brightness and Brightness(*brightness), **attributes)
+
+    @classmethod
+    def fit(
+        cls, train: Sequence[Example], validation: Sequence[Example], classes: int, run: Run, **attributes: Any
+    ) -> Fitted:
+        config, brightness = attributes["config"], rgb_brightness([*train, *validation], classes)
+        examples = map_images((*train, *validation), functools.partial(picture_of, brightness=brightness))
+        folds = deal((*train, *validation), config.scorer.folds, config.seed)
+        final, out_of_fold = fit_scorers(examples, folds, classes, attributes["descriptor"], config, run)
+        scorer = cls(weights=final, brightness=brightness, **attributes)
+        return Fitted(scorer, {name: dataclasses.replace(scorer, weights=x) for name, x in out_of_fold.items()}, [])
 
 
 def fit_scorers(
-    key: Key[Array, ""], examples: Sequence[Example], classes: int, descriptor: Descriptor, config: ConfigDict, run: Run
-) -> tuple[Scorer, dict[str, Scorer]]:
+    examples: Sequence[Example],
+    folds: list[set[str]],
+    classes: int,
+    descriptor: Descriptor,
+    config: ConfigDict,
+    run: Run,
+) -> tuple[Weights, dict[str, Weights]]:
     """Returns the scorer for new images, and by each example's name an out-of-fold scorer, which never saw it.
 
     Later stages learn how far to trust the scores. On images that a scorer was fitted to, they would trust too much.
@@ -53,15 +97,17 @@ def fit_scorers(
     """
     samples = draw_samples(examples, classes, functools.partial(descriptor, keep=True), config)
     if not len(samples.source):
-        raise InputError("Every pixel of the training masks is unknown. `sceneparse check` shows how they are read.")
+        raise InputError(NO_LABELS)
 
-    def fitted(name: str, index: int, rows: np.ndarray, effort: float) -> Scorer:
-        train = functools.partial(fit_scorer, jax.random.fold_in(key, index), samples, rows, config.scorer, effort)
+    def fitted(name: str, index: int, rows: np.ndarray, effort: float) -> Weights:
+        train = functools.partial(
+            fit_scorer, jax.random.fold_in(jax.random.key(config.seed), index), samples, rows, config, effort
+        )
         return jax.device_put(KINDS[config.scorer.kind](**run.stage(name, lambda: jax.device_get(train()._asdict()))))
 
     final = fitted("scorer", 0, np.arange(len(samples.source)), 1.0)
-    out_of_fold: dict[str, Scorer] = {}
-    for index, fold in enumerate(deal(examples, config.scorer.folds, config.seed), 1):
+    out_of_fold: dict[str, Weights] = {}
+    for index, fold in enumerate(folds, 1):
         rows = np.flatnonzero(np.array([example.name not in fold for example in examples])[samples.source])
         if len(rows):
             out_of_fold |= dict.fromkeys(fold, fitted(f"scorer-{index}", index, rows, config.scorer.fold_effort))
@@ -73,7 +119,7 @@ def draw_samples(
 ) -> Samples:
     """Returns at most `scorer.samples` labelled cells, spread evenly over the images, which bounds memory."""
     quota = max(config.scorer.samples // len(examples), 1)
-    copies = min(config.scorer.views // len(examples), MAX_VIEWS) - 1
+    copies = min(scorer_setting(config, "views") // len(examples), MAX_VIEWS) - 1
 
     def draw(index: int) -> tuple[np.ndarray, np.ndarray]:
         original = examples[index].read()
@@ -101,18 +147,16 @@ def draw_samples(
     return Samples(*(column[:size] for column in samples))
 
 
-def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, settings: ConfigDict, effort: float) -> Scorer:
+def fit_scorer(key: Key[Array, ""], samples: Samples, rows: np.ndarray, config: ConfigDict, effort: float) -> Weights:
     """Fits to some of the samples. `effort` scales the head's epochs."""
+    settings = config.scorer
     if settings.kind == "boost":
         seed, classes = int(jax.random.randint(key, (), 0, 2**31 - 1)), samples.shares.shape[1]
         features, labels = samples.features[rows].astype(np.float32), samples.shares[rows].argmax(1)
         return boost.fit(seed, features, labels, classes, settings.rounds)
     if settings.kind == "closed_form":
-        return head.solve(key, samples.features, samples.shares, rows, settings.hidden)
+        return head.solve(key, samples.features, samples.shares, rows, scorer_setting(config, "hidden"))
     steps = max(effort * settings.epochs * len(rows) / head.BATCH, settings.min_steps)
     mesh = device_mesh(devices) if len(devices := accelerators()) > 1 else None
-    return head.fit(key, samples.features, samples.shares, rows, int(steps), _head_settings(settings), mesh)
-
-
-def _head_settings(settings: ConfigDict) -> head.Settings:
-    return head.Settings(*(settings[name] for name in head.Settings._fields))
+    own = head.Settings(*(scorer_setting(config, name) for name in head.Settings._fields))
+    return head.fit(key, samples.features, samples.shares, rows, int(steps), own, mesh)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sceneparse_jax.data.dataset import Image, Mask
+from sceneparse_jax.data.dataset import Rgb, Mask
 
 
-def jitter(seed: int, image: Image, mask: Mask) -> tuple[Image, Mask]:
+def jitter(seed: int, image: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
     """A crop, mirrored for an odd seed, in slightly different light."""
     generator = np.random.default_rng(seed)
     size = np.ceil(generator.uniform(0.65, 0.9) * np.array(mask.shape)).astype(int)

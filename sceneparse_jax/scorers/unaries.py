@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, logsumexp
 
 from sceneparse_jax.buckets import bucket, pad_to
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 from sceneparse_jax.features.classic import CANVAS_CELL, CANVAS_CELLS, plane_means
 from sceneparse_jax.features.filters import bank, lab
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
@@ -54,7 +54,7 @@ class Potentials(NamedTuple):
     logistic: Float[np.ndarray, "n K"]
 
 
-def appearance(image: Image, regions: Regions, geometry: Geometry) -> Appearance:
+def appearance(image: Rgb, regions: Regions, geometry: Geometry) -> Appearance:
     canvas = fit_to_grid(image, grid_shape(image.shape, CANVAS_CELLS), CANVAS_CELL)
     mean, square = np.split(plane_means(np.asarray(_responses(canvas)), regions), 2, axis=1)
     slots = regions[..., None].astype(np.intp) * 3 * BINS + np.arange(3) * BINS + image // (256 // BINS)

@@ -1,0 +1,50 @@
+"""The training loss: weighted cross-entropy and Dice over the labelled pixels, and cross-entropy over the cells."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from sceneparse_jax.scorers.decoder import network
+from sceneparse_jax.scorers.decoder.batches import Batch
+from sceneparse_jax.scorers.decoder.layers import Params, orient
+from sceneparse_jax.scorers.decoder.plan import DecoderPlan
+
+
+BALANCE = 0.1  # a class's weight is its share of the pixels to the power of minus this
+MIN_SHARE = 1e-4
+DICE = 0.5
+COARSE = 0.3
+
+
+def class_weights(plan: DecoderPlan) -> Float[np.ndarray, " K"]:
+    return np.maximum(np.array(plan.class_shares, np.float32), MIN_SHARE) ** -BALANCE
+
+
+def loss(
+    weights: Float[Array, " K"], noise: Array, params: Params, batch: Batch, key: Array, mesh: None
+) -> Float[Array, ""]:
+    """Returns the loss of a batch, with noise of the deviation `noise` added to its tokens. It takes one device."""
+    added = noise * network.draw_noise(key, batch.inputs.tokens.shape)
+    logits, coarse = network.apply(params, batch.inputs, added, batch.orientations)
+    masks = orient(batch.masks, batch.orientations)[:, None]
+    truth = (masks == jnp.arange(len(weights))[:, None, None]).astype(jnp.float32)  # [B, K, H, W]
+    count, rows, columns, _ = coarse.shape
+    cell_size = logits.shape[2] // rows
+    in_cells = truth.reshape(count, -1, rows, cell_size, columns, cell_size).sum(3).sum(-1)
+    areas = in_cells.sum((0, 2, 3))
+
+    log_probabilities = jax.nn.log_softmax(logits, axis=1)
+    surprise = -_class_sums(truth * log_probabilities)
+    surprise -= COARSE * _class_sums(in_cells * jnp.moveaxis(jax.nn.log_softmax(coarse), -1, 1))
+    cross_entropy = surprise @ weights / jnp.maximum(areas @ weights, 1)
+
+    probabilities = jnp.exp(log_probabilities) * (masks >= 0)
+    dice = 2 * _class_sums(probabilities * truth) / (_class_sums(probabilities) + areas + 1)
+    return cross_entropy + DICE * (1 - dice.sum() / jnp.maximum((areas > 0).sum(), 1))
+
+
+def _class_sums(values: Float[Array, "B K H W"]) -> Float[Array, " K"]:
+    return values.reshape(*values.shape[:2], -1).sum(-1).sum(0)

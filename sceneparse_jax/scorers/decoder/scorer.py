@@ -1,0 +1,164 @@
+"""The decoder as a scorer: its training, and its scores for a new image."""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from ml_collections import ConfigDict
+
+from sceneparse_jax import optim, training
+from sceneparse_jax.config.schema import SETTINGS, scorer_setting
+from sceneparse_jax.data import Example, Image, Mask, as_image
+from sceneparse_jax.errors import DivergenceError, InputError
+from sceneparse_jax.regions import condense, shrunk_shape
+from sceneparse_jax.runtime.run import Run
+from sceneparse_jax.scorers.brightness import as_picture, for_image
+from sceneparse_jax.scorers.decoder import loss, network, optimiser
+from sceneparse_jax.scorers.decoder.batches import Sampler
+from sceneparse_jax.scorers.decoder.layers import Params
+from sceneparse_jax.scorers.decoder.plan import DecoderPlan, Limits, choose_plan, scale_in_doubt
+from sceneparse_jax.scorers.decoder.predict import predict_strips
+from sceneparse_jax.scorers.decoder.views import Describers, choose_corner, class_rows
+from sceneparse_jax.scorers.decoder.windows import window_layout
+from sceneparse_jax.scorers.scorer import Fitted, Scale, Scorer, Scores, working_pixels
+
+_FINEST = 4  # pixels of the labels for each working pixel, past which enlarging the scores shows nothing more
+_MOST_FLIPPED_TILES = 16  # a larger image is scored only once
+_TRAINING_TILES = 1.4  # along each side of the part of a large image that the later stages learn from
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class PixelScorer(Scorer):
+    """Scores every pixel."""
+
+    plan: DecoderPlan
+    params: Params
+
+    def read(self, image: Any) -> Image:
+        return as_image(image, bands=self.plan.bands)
+
+    def score(self, image: Image, scale: Scale = None, training: bool = False) -> Scores:
+        plan = self.plan._replace(brightness=for_image(self.plan.brightness, image))
+        if scale is None and not training and scale_in_doubt(plan, image.shape):
+            _warn_of_scale(*image.shape[:2], *plan.sides)
+        elif scale not in (None, "fit"):
+            plan = plan._replace(tiled=True, scale=plan.scale / _positive(scale))
+        working = image.shape[0] * image.shape[1] * plan.scale**2 if plan.tiled else plan.window_pixels
+        tiles = max(int(working / plan.window_pixels), 1)
+        small = shrunk_shape(image.shape, working_pixels(self.config, tiles))
+        fine = max(small, shrunk_shape(image.shape, _FINEST * working), key=math.prod)
+        flips = self.config.scorer.average_flips and not training and tiles <= _MOST_FLIPPED_TILES
+        strips = predict_strips(self.params, plan, image, self.descriptor.on_grid, fine, flips)
+        probabilities, likeliest = condense(strips, fine, small, plan.classes)
+        return Scores(as_picture(image, plan.brightness, small), np.log(probabilities + 1e-30), tiles, likeliest)
+
+    def training_part(self, image: Image, mask: Mask) -> tuple[Image, Mask]:
+        size = np.ceil(_TRAINING_TILES * np.array(window_layout(self.plan, mask.shape)[0]))
+        if mask.size <= size.prod() or not self.plan.tiled:
+            return image, mask
+        corner = choose_corner(np.random.default_rng(0), mask, class_rows(mask, self.plan.classes), size).clip(min=0)
+        part = tuple(slice(int(start), int(start + length)) for start, length in zip(corner, size, strict=True))
+        return image[part].copy(), mask[part].copy()
+
+    def choices(self) -> str:
+        return str(self.plan)
+
+    def contents(self) -> tuple[Any, dict[str, Any]]:
+        return self.params, {"plan": self.plan._asdict()}
+
+    @classmethod
+    def restore(cls, arrays: dict[str, Any], saved: dict[str, Any], **attributes: Any) -> Scorer:
+        params = {f"{layer}.{name}": array for layer, parts in arrays.items() for name, array in parts.items()}
+        return cls(plan=DecoderPlan.from_dict(saved["plan"]), params=jax.device_put(params), **attributes)
+
+    @classmethod
+    def fit(
+        cls, train: Sequence[Example], validation: Sequence[Example], classes: int, run: Run, **attributes: Any
+    ) -> Fitted:
+        """The validation images join training only late, and the weights from before then are their scorer."""
+        config, descriptor = attributes["config"], attributes["descriptor"]
+        readers, key = [example.read for example in (*train, *validation)], jax.random.key(config.seed)
+        plan = plan_for(config, (*train, *validation), classes)
+        sampler = Sampler(
+            plan, readers, Describers(functools.partial(descriptor.on_grid, keep=True), descriptor.on_grid), config.seed
+        )
+        trainer = _trainer(plan.steps, scorer_setting(config, "learning_rate"), config.scorer.weight_decay)
+        noise = np.float32(scorer_setting(config, "noise"))
+        objective, history = Partial(loss.loss, loss.class_weights(plan), noise), []
+
+        def steps(name: str, state: Any, numbers: range, images: range) -> training.Outcome:
+            stage, stage_key = (
+                dataclasses.replace(trainer, name=name, steps=len(numbers)),
+                jax.random.fold_in(key, numbers.start),
+            )
+            task = training.Task(stage, state, stage_key, objective, lambda step: sampler.batch(numbers[step], images))
+            (outcome,) = training.train([task], run)
+            history.extend(outcome.history)
+            if outcome._replace(history=history).diverged:
+                raise DivergenceError(
+                    "The scorer's training diverged. Lower scorer.learning_rate or scorer.weight_decay."
+                )
+            return outcome
+
+        def scorer(params: Params) -> Scorer:
+            return cls(plan=plan, params=jax.device_put(params), **attributes)
+
+        state = trainer.init(
+            key, network.init(key, plan, scorer_setting(config, "hidden"), *sampler.token_statistics())
+        )
+        held_out, first = {}, 0
+        if validation and sampler.has_labels(range(len(train))):
+            first = max(round(min(config.scorer.fold_effort, 1) * plan.steps), 1)
+            outcome = steps("scorer", state, range(first), range(len(train)))
+            state, held_out = (
+                outcome.state,
+                dict.fromkeys((example.name for example in validation), scorer(outcome.params)),
+            )
+        outcome = steps("scorer on all images", state, range(first, plan.steps), range(len(readers)))
+        return Fitted(scorer(outcome.params), held_out, history)
+
+
+def plan_for(config: ConfigDict, examples: Sequence[Example], classes: int) -> DecoderPlan:
+    """Returns what the decoder chooses for these examples, within the config's settings."""
+    settings, usual = config.scorer, {name: SETTINGS[f"scorer.{name}"].default for name in ("epochs", "samples")}
+    limits = Limits(
+        cells=config.features.cells,
+        tile=config.image.tile,
+        effort=settings.epochs / usual["epochs"] * min(settings.samples / usual["samples"], 1),
+        min_steps=settings.min_steps,
+        held_cells=settings.samples,
+        altered_views=scorer_setting(config, "views"),
+    )
+    return choose_plan([example.read for example in examples], classes, limits)
+
+
+@functools.cache  # so that a second training finds its step compiled
+def _trainer(steps: int, learning_rate: float, weight_decay: float) -> optim.Trainer:
+    trainer = optim.from_optax("scorer", optimiser.make_optimiser(steps, learning_rate, weight_decay), steps)
+    return dataclasses.replace(trainer, params=lambda state: optimiser.averaged_params(state.optimiser))
+
+
+def _positive(scale: Any) -> float:
+    try:
+        if 0.01 <= float(scale) <= 100:
+            return float(scale)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"scale is {scale!r}. Give a number from 0.01 to 100, or fit.")
+
+
+@functools.cache  # once for each size, and not for each image of a batch
+def _warn_of_scale(height: int, width: int, least: float, greatest: float) -> None:
+    side = math.sqrt(height * width)
+    ratio = f"{side / greatest:.1f} times larger" if side > greatest else f"{least / side:.1f} times smaller"
+    logging.getLogger("sceneparse_jax").warning(
+        f"An image of {width} x {height} is {ratio} along a side than any training image, and is resized to match. "
+        "If its objects span as many pixels as theirs, give --scale 1 (scale=1 in Python) to score it in tiles. "
+        "--scale fit keeps the resizing, with no warning."
+    )
