@@ -8,16 +8,18 @@ from typing import NamedTuple, Unpack
 import numpy as np
 from jaxtyping import Int
 
-from sceneparse_jax.data import Dataset, Example, Image, Options, survey
+from sceneparse_jax.config import get_config
+from sceneparse_jax.data import Dataset, Example, Image, Options, survey, training_split
 from sceneparse_jax.data.dataset import pixel_digest
 from sceneparse_jax.data.findings import Findings, some
 from sceneparse_jax.data.load import PathLike
 from sceneparse_jax.data.text import squeeze
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.regions import resize_nearest
+from sceneparse_jax.regions import region_areas, resize_nearest
 from sceneparse_jax.report import pictures
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
 from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.scorers.decoder.scorer import plan_for
 
 SHEET_SIZE = 20  # examples on the contact sheet
 _TILE = 240  # pixels on a side
@@ -35,9 +37,10 @@ class Check:
     duplicates: list[list[Example]]  # sets of pixel-identical images
     breaches: dict[Rule, list[str]]  # for each rule, the examples whose masks break it
     sheet: Image
+    choices: str  # what training with the default config would choose
 
 
-class _Seen(NamedTuple):
+class _Contents(NamedTuple):
     pixels: np.ndarray
     size: tuple[int, ...]
     digest: str
@@ -50,21 +53,25 @@ def check(path: PathLike, *, rules: RuleSource = None, **options: Unpack[Options
     names = data.classes.names
     wanted = as_rules(rules, names)
 
-    def look(example: Example) -> _Seen | str:
+    def look(example: Example) -> _Contents | str:
         try:
             image, mask = example.read()
         except InputError as error:
             return str(error)
-        pixels = sum(np.bincount(rows.ravel() + 1, minlength=len(names) + 1) for rows in _strips(mask))
-        return _Seen(np.roll(pixels, -1), mask.shape, pixel_digest(image), broken(mask, wanted, names))
+        pixels = region_areas(mask, len(names))
+        return _Contents(
+            np.append(pixels, mask.size - pixels.sum()), mask.shape, pixel_digest(image), broken(mask, wanted, names)
+        )
 
     results = list(thread_map(look, data.examples, "Reading"))
     findings.problems += [result for result in results if isinstance(result, str)]
-    seen = [result for result in results if isinstance(result, _Seen)]
+    seen = [result for result in results if isinstance(result, _Contents)]
     if not seen:
         findings.raise_first()
         raise InputError(f"the split lists leave no image of {path}")
-    data = data.with_examples(e for e, result in zip(data.examples, results, strict=True) if isinstance(result, _Seen))
+    data = data.with_examples(
+        e for e, result in zip(data.examples, results, strict=True) if isinstance(result, _Contents)
+    )
 
     alike = defaultdict(list)
     breaches: dict[Rule, list[str]] = {rule: [] for rule in wanted}
@@ -76,12 +83,15 @@ def check(path: PathLike, *, rules: RuleSource = None, **options: Unpack[Options
     pixels = np.array([found.pixels for found in seen])
     findings.warnings += _warnings(data, pixels, duplicates)
     sizes = [found.size for found in seen]
-    return Check(layout, data, findings, pixels, sizes, duplicates, breaches, _sheet(data, pixels))
+    return Check(layout, data, findings, pixels, sizes, duplicates, breaches, _sheet(data, pixels), _choices(data))
 
 
-def _strips(mask: np.ndarray) -> list[np.ndarray]:
-    """Counting widens a mask to 64 bits, so a large one is counted a million pixels at a time."""
-    return np.array_split(mask.ravel(), 1 + mask.size // 2**20)
+def _choices(data: Dataset) -> str:
+    try:
+        train, validation = training_split(data, (config := get_config()).validation_fraction, config.seed)
+        return str(plan_for(config, train.examples + validation.examples, len(data.classes)))
+    except InputError:  # there is nothing to train on, which the problems and warnings explain
+        return ""
 
 
 def _warnings(data: Dataset, pixels: np.ndarray, duplicates: Sequence[Sequence[Example]]) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 
-
 NO_LABELS = "Every pixel of the training masks is unknown. `sceneparse check` shows how they are read."
 
 

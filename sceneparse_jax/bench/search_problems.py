@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sceneparse_jax import crf, regions, rules
-from sceneparse_jax.data import Dataset, Example, evaluation_split
+from sceneparse_jax.data import Dataset, Example, evaluation_split, for_display
 from sceneparse_jax.errors import InputError
 
 REGIONS = 140
@@ -102,6 +102,7 @@ def real(data: Dataset, count: int, fitting_images: int = FITTING_IMAGES) -> lis
 
 def _describe(example: Example, classes: int) -> _Described:
     image, mask = example.read()
+    image = for_display(image)
     image = regions.shrink(image, 320 * 240)
     index_map = regions.superpixels(image, "felzenszwalb", REGIONS)
     geometry = regions.describe(index_map)

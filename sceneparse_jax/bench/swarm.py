@@ -15,7 +15,7 @@ from sceneparse_jax import regions, rnn, training
 from sceneparse_jax.bench.cores import free_cores, on_cores
 from sceneparse_jax.bench.swarm_peers import dense_margin, numpy_margin
 from sceneparse_jax.bench.table import Row
-from sceneparse_jax.data import Dataset, evaluation_split, generate_scenes
+from sceneparse_jax.data import Dataset, evaluation_split, for_display, generate_scenes
 from sceneparse_jax.models import objectives
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.runtime import hosts
@@ -60,6 +60,7 @@ def _graphs(data: Dataset, images: int, count: int) -> list[rnn.Graph]:
     graphs = []
     for example in evaluation_split(data).examples[:images]:
         image, mask = example.read()
+        image = for_display(image)
         cut = regions.superpixels(image, "felzenszwalb", count)
         geometry = regions.describe(cut)
         values = regions.region_means(cut, np.dstack([image / 255, *np.indices(cut.shape) / max(cut.shape)]))

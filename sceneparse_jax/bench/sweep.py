@@ -80,4 +80,4 @@ def _time(*arguments: str) -> float:
 
 
 def _fitness(workdir: Path) -> list[float]:
-    return [line["mean_fitness"] for line in read_history(workdir)]
+    return [line["mean_fitness"] for line in read_history(workdir) if line["stage"] == "swarm"]

@@ -33,6 +33,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
 
     result = check(flag_values.data, rules=flag_values.rules, **data_options(flag_values))
     _print_contents(result)
+    _section("Training would choose", result.choices.splitlines())
     _section("Identical images", (" = ".join(example.name for example in same) for same in result.duplicates))
     _section("Rules", (_breach(str(rule), names) for rule, names in result.breaches.items()))
     _section("Warnings", result.findings.warnings)

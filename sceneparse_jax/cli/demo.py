@@ -28,7 +28,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.data import generate_scenes, read_image, with_fold, write_dataset
+    from sceneparse_jax.data import generate_scenes, with_fold, write_dataset
     from sceneparse_jax.pipeline.evaluate import evaluate
     from sceneparse_jax.pipeline.fit import fit
     from sceneparse_jax.pipeline.parse import parse
@@ -63,10 +63,10 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
         "rocket": Path(str(importlib.resources.files("skimage.data") / "rocket.jpg")),
         "upside_down": out / UPSIDE_DOWN,
     }
-    status = print_written(label_images(photos, lambda _, path: parse(model, read_image(path)), out / "photos"))
+    status = print_written(label_images(photos, lambda _, path: parse(model, path, scale="fit"), out / "photos"))
 
     print("\n4. Evaluating")
     evaluation = evaluate(model, data)
     report = evaluation.write(out, "The demo's model, on generated scenes", read_history(out / "run"))
-    print_evaluation(evaluation.figures, report)
+    print_evaluation(evaluation, report)
     return status

@@ -11,7 +11,14 @@ from pathlib import Path
 
 from absl import flags
 
-from sceneparse_jax.cli.flags import define_data_flags, define_descriptor_flag, define_rules_flag, load_data, load_model
+from sceneparse_jax.cli.flags import (
+    define_data_flags,
+    define_descriptor_flag,
+    define_rules_flag,
+    define_scale_flag,
+    load_data,
+    load_model,
+)
 from sceneparse_jax.cli.results import print_evaluation
 from sceneparse_jax.errors import InputError
 
@@ -21,6 +28,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string("predictions", None, "A folder of masks named like the images, in its place.", flag_values)
     flags.DEFINE_string("out", None, "The folder to write to. Default: the folder that is scored.", flag_values)
     define_rules_flag(flag_values, "A rules.toml. A model keeps to it; for masks, the violations are counted.")
+    define_scale_flag(flag_values)
     define_descriptor_flag(flag_values)
     define_data_flags(flag_values)
 
@@ -33,9 +41,11 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
         raise InputError("give either --workdir, to score a model, or --predictions, to score a folder of masks.")
     scored = Path(flag_values.workdir or flag_values.predictions)
     if flag_values.workdir:
-        evaluation = evaluate(load_model(flag_values), load_data(flag_values), rules=flag_values.rules)
+        evaluation = evaluate(
+            load_model(flag_values), load_data(flag_values), rules=flag_values.rules, scale=flag_values.scale
+        )
     else:
         evaluation = evaluate_predictions(scored, load_data(flag_values), rules=flag_values.rules)
     report = evaluation.write(flag_values.out or scored, f"{scored} on {flag_values.data}", read_history(scored))
-    print_evaluation(evaluation.figures, report)
+    print_evaluation(evaluation, report)
     return 0

@@ -75,6 +75,11 @@ def define_descriptor_flag(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string("config", None, help, flag_values=flag_values)
 
 
+def define_scale_flag(flag_values: flags.FlagValues) -> None:
+    help = "Pixels here for each pixel of a training image: 1 scores a wider field in tiles. Or fit, to resize it."
+    flags.DEFINE_string("scale", None, help, flag_values=flag_values)
+
+
 def load_model(flag_values: flags.FlagValues) -> "Model":
     from sceneparse_jax.config import get_config
     from sceneparse_jax.pipeline import store

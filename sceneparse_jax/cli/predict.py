@@ -12,7 +12,13 @@ from pathlib import Path
 
 from absl import flags
 
-from sceneparse_jax.cli.flags import define_descriptor_flag, define_output_flags, define_rules_flag, load_model
+from sceneparse_jax.cli.flags import (
+    define_descriptor_flag,
+    define_output_flags,
+    define_rules_flag,
+    define_scale_flag,
+    load_model,
+)
 from sceneparse_jax.cli.results import print_written
 from sceneparse_jax.errors import InputError
 
@@ -28,13 +34,13 @@ def define_flags(flag_values: flags.FlagValues) -> None:
         "The shipped model to use when there is no --workdir. classic downloads nothing.",
         flag_values,
     )
+    define_scale_flag(flag_values)
     define_descriptor_flag(flag_values)
     define_output_flags(flag_values)
     define_rules_flag(flag_values)
 
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
-    from sceneparse_jax.data import read_image
     from sceneparse_jax.pipeline import store
     from sceneparse_jax.pipeline.parse import parse
     from sceneparse_jax.predictions.inputs import find_images
@@ -52,6 +58,6 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     model = load_model(flag_values) if flag_values.workdir else store.load_shipped(flag_values.model)
     rules = as_rules(flag_values.rules, model.classes.names)
     written = label_images(
-        images, lambda _, path: parse(model, read_image(path), rules=rules), out, arrays=flag_values.arrays
+        images, lambda _, path: parse(model, path, rules=rules, scale=flag_values.scale), out, arrays=flag_values.arrays
     )
     return print_written(written)

@@ -1,13 +1,13 @@
 """What the verbs print."""
 
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sceneparse_jax.models import Model
     from sceneparse_jax.predictions.outputs import Written
+    from sceneparse_jax.results import Evaluation
 
 _STAGES = {
     "start": "Before the network is trained",
@@ -44,11 +44,12 @@ def print_rules(model: "Model") -> None:
         print(f"Rules that always hold: {len(model.rules) - len(model.evidence)} given, {len(model.evidence)} learned.")
 
 
-def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:
+def print_evaluation(evaluation: "Evaluation", report: Path) -> None:
     from sceneparse_jax.report.page import percent
-    from sceneparse_jax.report.reports import stage_table
+    from sceneparse_jax.report.reports import class_table, stage_table
     from sceneparse_jax.report.tables import MEASURES, as_text
 
+    figures = evaluation.figures
     source = {"test": "the test split", "val": "the validation split", "all": "the whole data set"}[figures["split"]]
     print(f"Scored on {source}: {figures['images']:,} image{'s' * (figures['images'] != 1)}.")
     table = stage_table(figures)
@@ -57,8 +58,8 @@ def print_evaluation(figures: Mapping[str, Any], report: Path) -> None:
             table.note,
             "To hold images out, give train and evaluate the same --fold or --splits." * (figures["split"] == "all"),
         )
-    print(as_text(table))
-    for key in ("scene_accuracy", "tree_coverage"):
+    print(as_text(table), as_text(class_table(figures, evaluation.classes)), "", sep="\n\n", end="")
+    for key in ("boundary_f1", "scene_accuracy", "tree_coverage"):
         if figures[key] is not None:
             print(f"{MEASURES[key].heading}: {percent(figures[key])}")
     print(f"Report: {report}")

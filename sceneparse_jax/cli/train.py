@@ -32,6 +32,8 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
         config, data = load_config(flag_values), load_data(flag_values)
         print_devices()
         model = fit(data, config, rules=flag_values.rules, workdir=Path(flag_values.workdir))
+    if choices := model.choices():
+        print(choices)
     print_validation(model)
     print_rules(model)
     print(f"Model: {flag_values.workdir}")

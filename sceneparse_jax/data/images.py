@@ -14,8 +14,8 @@ import PIL.ExifTags
 import PIL.Image
 
 from sceneparse_jax import limits
-from sceneparse_jax.data.bands import Header, Stored, count_bands, is_alpha, to_image
 from sceneparse_jax.buckets import row_blocks
+from sceneparse_jax.data.bands import Header, Stored, count_bands, is_alpha, to_image
 from sceneparse_jax.data.dataset import Image
 from sceneparse_jax.data.tiff import is_tiff, open_tiff
 from sceneparse_jax.data.turns import as_turn, turned, turned_size
@@ -76,9 +76,9 @@ def read_image(path: str | os.PathLike, bands: int | None = None) -> Image:
 
     Args:
         path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file.
-        bands: The number of bands that it must have, such as a model's. A band tagged as alpha is kept when that makes
-            this number, real alpha is dropped otherwise, grey is repeated to make three, and three equal bands make one. By default, a band tagged as alpha
-            is kept only if it varies like a picture.
+        bands: The number of bands that it must have, such as a model's. A band tagged as alpha is kept if that makes
+            this number, and real alpha is dropped otherwise. Grey is repeated to make three, and three equal bands
+            make one. By default, a band tagged as alpha is kept only if it varies like a picture.
 
     Returns:
         Its pixels, `[H, W, bands]`: uint8 or uint16 if they are stored so, and otherwise float32. If some have no

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sceneparse_jax.data.bands import no_data, subsample
 from sceneparse_jax.buckets import row_blocks
+from sceneparse_jax.data.bands import subsample
 from sceneparse_jax.data.dataset import Image, Rgb
 from sceneparse_jax.errors import InputError
 

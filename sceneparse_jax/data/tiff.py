@@ -14,8 +14,8 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from sceneparse_jax import limits
-from sceneparse_jax.data.bands import Header, Stored, filled, with_no_data
 from sceneparse_jax.buckets import row_blocks
+from sceneparse_jax.data.bands import Header, Stored, filled, with_no_data
 from sceneparse_jax.data.dataset import Image
 from sceneparse_jax.data.turns import as_turn, turned, turned_size
 from sceneparse_jax.errors import InputError

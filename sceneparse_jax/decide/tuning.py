@@ -15,6 +15,8 @@ from sceneparse_jax.regions import Sharpening, sharpen
 from sceneparse_jax.rules import Evidence, Rule, locate, own_relations
 from sceneparse_jax.runtime.parallel import thread_map
 
+FEWEST_IMAGES = 8  # on which training may find that something after the scorer helps
+
 _CHANCES = (1e-8, 1e-4, 1.0)  # learned rules are tried in three nested sets, by their evidence
 _CONFIDENCE = 0.9  # the share of resampled held-out sets on which a change must gain
 _STRENGTHS = (1.0, 0.0, 0.5, 2.0)  # of sharpening, the default first
@@ -48,6 +50,7 @@ def tune(
     solver: Solver,
     user_rules: Sequence[Rule] = (),
     candidates: Sequence[tuple[Rule, Evidence]] = (),
+    fewest: int = 3,
 ) -> tuple[Smoothing, Learned, dict[str, Any]]:
     """Returns the smoothing and the learned rules that clearly raise accuracy plus mean IoU, and each step's figures.
 
@@ -66,10 +69,12 @@ def tune(
 
     best = validate(smoothing, kept)
     figures: dict[str, Any] = {"images": len(held_out), "candidate_rules": len(candidates), "before": _summary(best)}
+    if len(held_out) < fewest:
+        return smoothing, kept, figures | {"smoothing": False, "kept_rules": 0, "after": figures["before"]}
     proposal = propose_smoothing(key, [image.scored for image in held_out], [image.counts for image in held_out])
     smoothed = validate(proposal, kept)
     figures["with_smoothing"] = _summary(smoothed)
-    if clearly_better(smoothed, best):
+    if clearly_better(smoothed, best, fewest):
         smoothing, best = proposal, smoothed
     without, tried = best, 0
     for chance in _CHANCES:
@@ -77,7 +82,7 @@ def tune(
         if len(learned) > tried:
             ruled, tried = validate(smoothing, learned), len(learned)
             figures["with_all_rules"] = _summary(ruled)
-            if clearly_better(ruled, without) and labelling_score(ruled.sum(0)) > labelling_score(best.sum(0)):
+            if clearly_better(ruled, without, fewest) and labelling_score(ruled.sum(0)) > labelling_score(best.sum(0)):
                 kept, best = learned, ruled
     figures |= {"smoothing": smoothing != Smoothing(), "kept_rules": len(kept), "after": _summary(best)}
     return smoothing, kept, figures
@@ -100,9 +105,9 @@ def tune_sharpening(held_out: Sequence[tuple[Image, Float[np.ndarray, "h w K"], 
     return choices[max(better, key=lambda index: labelling_score(results[index].sum(0)), default=0)]
 
 
-def clearly_better(new: Confusions, old: Confusions) -> bool:
-    """Returns whether `new` loses no class, and gains on nearly every resampling of the images."""
-    if len(new) < 3 or lost_classes(new.sum(0), old.sum(0)).any():
+def clearly_better(new: Confusions, old: Confusions, fewest: int = 3) -> bool:
+    """Returns whether `new` loses no class, and gains on nearly every resampling of at least `fewest` images."""
+    if new.any(axis=(1, 2)).sum() < fewest or lost_classes(new.sum(0), old.sum(0)).any():
         return False
     draws = np.random.default_rng(0).multinomial(len(new), np.full(len(new), 1 / len(new)), 200)
     gains = [

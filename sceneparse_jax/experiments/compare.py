@@ -3,28 +3,30 @@
 import collections
 import dataclasses
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from sceneparse_jax.bench import densecrf
+from sceneparse_jax.bench import densecrf, unet
 from sceneparse_jax.config import settings_read, variant
 from sceneparse_jax.config.values import trainer_seed
 from sceneparse_jax.data import Dataset, Example, Image
 from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.compare_report import RESULT
-from sceneparse_jax.experiments.peer import Peer, fit_peer
+from sceneparse_jax.experiments.peer import fit_peer
 from sceneparse_jax.metrics import Metrics, confusion_matrix
 from sceneparse_jax.models import Model
 from sceneparse_jax.models.plan import Plan, claim, make_plan, scoring_identity
-from sceneparse_jax.models.region_graph import RegionGraph
 from sceneparse_jax.pipeline.evaluate import tree_coverage
 from sceneparse_jax.pipeline.fit import fit
 from sceneparse_jax.pipeline.parse import parse_segmented
+from sceneparse_jax.regions import resize_nearest
+from sceneparse_jax.regions.boundaries import boundary_f1, boundary_matches
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import Rule, broken, learn_rules, observe
 from sceneparse_jax.runtime import files
@@ -43,35 +45,54 @@ def thinned(data: Dataset, count: int, seed: int) -> Dataset:
     )
 
 
-def compare(data: Dataset, config: ConfigDict, workdir: Path, ablate: bool) -> None:
+def compare(data: Dataset, config: ConfigDict, workdir: Path, ablate: bool, peers: Sequence[str]) -> None:
     """Writes each contender's figures on the test images to comparison.json, unless they are there."""
     test = [example for example in data.examples if example.split == "test"]
     if not test:
         raise InputError("The data has no test images. Give --fold or --splits.")
     with locked(workdir):
         plan = make_plan(data, config)
-        claim(workdir, plan, ablate=ablate, **scoring_identity(test))
+        claim(workdir, plan, ablate=ablate, peers=sorted(peers), **scoring_identity(test))
         if not (workdir / RESULT).exists():
-            files.write_json(workdir / RESULT, _measure(data, plan, test, workdir, ablate))
+            files.write_json(workdir / RESULT, _measure(data, plan, test, workdir, ablate, peers))
             shutil.rmtree(workdir / "prepared", ignore_errors=True)
 
 
-def _measure(data: Dataset, plan: Plan, test: list[Example], workdir: Path, ablate: bool) -> dict[str, Any]:
-    model = fit(data, plan.config, workdir=workdir / "model", shared=workdir)
-    observed = sum(thread_map(lambda example: observe(example.read()[1], len(plan.classes)), plan.train, "rules"))
+def available_peers(config: ConfigDict) -> list[str]:
+    """Returns the peers that are installed. The dense CRF's needs a recipe with a pretrained backbone."""
+    return ["unet"] * unet.installed() + ["crf"] * (
+        densecrf.installed() and "features.backbone" in settings_read(config)
+    )
+
+
+def _measure(
+    data: Dataset, plan: Plan, test: list[Example], workdir: Path, ablate: bool, peers: Sequence[str]
+) -> dict[str, Any]:
+    classes, resumed = len(plan.classes), (workdir / "model").exists()
+    model, seconds = _timed(lambda: fit(data, plan.config, workdir=workdir / "model", shared=workdir))
+    timings = {} if resumed else {"full": seconds}
+    observed = sum(thread_map(lambda example: observe(example.read()[1], classes), plan.train, "rules"))
     candidates = [rule for rule, _ in learn_rules(np.asarray(observed), len(plan.train), plan.classes.names)]
     variants = {"full": model} | (dict(_ablations(data, model, plan.config, candidates, workdir)) if ablate else {})
-    peer = fit_peer(plan) if "features.backbone" in settings_read(plan.config) and densecrf.installed() else None
+    others: dict[str, Callable[[Image], np.ndarray]] = {}
+    if "unet" in peers:
+        others["U-Net"], timings["U-Net"] = _timed(
+            lambda: unet.fit_unet(plan.train + plan.validation, classes, plan.config.seed)
+        )
+    if "crf" in peers:
+        peer = fit_peer(plan)
+        others |= {"peer, before its CRF": peer.network_labels, "peer": peer.labels}
 
     def score(example: Example) -> tuple[bool, dict[str, dict[str, Any]]]:
         image, truth = example.read()
         figures: dict[str, dict[str, Any]] = {}
-        for name, labels, parse in _contenders(image, variants, peer):
-            figures[name] = {"confusion": confusion_matrix(truth, labels, len(plan.classes))}
-            if name in ("full", "full, before the search", "peer"):
+        for name, labels, parse in _contenders(image, variants, others):
+            figures[name] = {"confusion": confusion_matrix(truth, labels, classes)}
+            if name in ("full", "full, before the search", "peer", "U-Net"):
                 found = broken(labels, list(dict.fromkeys([*model.rules, *candidates])), plan.classes.names)
                 figures[name]["images_breaking_rules"] = np.int64(any(rule in model.rules for rule in found))
                 figures[name]["images_breaking_candidate_rules"] = np.int64(bool(found))
+                figures[name]["outlines"] = boundary_matches(truth, labels, classes)
             if parse and parse.tree is not None and (truth >= 0).any():
                 figures[name] |= {"coverage": tree_coverage(parse, truth), "trees": 1}
         return example.digest().image in model.trained_on, figures
@@ -90,9 +111,17 @@ def _measure(data: Dataset, plan: Plan, test: list[Example], workdir: Path, abla
         "rules": len(model.rules),
         "candidate_rules": len(candidates),
         "smoothing": model.smoothing._asdict(),
+        "choices": model.choices(),
         "validation": model.figures,
-        "contenders": {name: _summary(total) for name, total in totals.items()},
+        "contenders": {
+            name: _summary(total) | {"training_seconds": timings.get(name)} for name, total in totals.items()
+        },
     }
+
+
+def _timed(train: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.process_time()
+    return train(), time.process_time() - start
 
 
 def _ablations(
@@ -127,26 +156,24 @@ def _ablations(
 
 
 def _contenders(
-    image: Image, variants: dict[str, Model], peer: Peer | None
+    image: Image, variants: dict[str, Model], others: dict[str, Callable[[Image], np.ndarray]]
 ) -> Iterator[tuple[str, np.ndarray, Parse | None]]:
-    segmented = variants["full"].segment(image)
+    segmented = variants["full"].segment(image, scale="fit")
     parses = {name: parse_segmented(model, image, segmented) for name, model in variants.items()}
-    regions = parses["full"].regions
-    if isinstance(segmented, RegionGraph):
-        yield "cell scores, enlarged", densecrf.enlarge(segmented.cell_scores, image.shape).argmax(0), None
-        if segmented.graph.prior.any():
-            yield "sharpened and cut", np.asarray(segmented.graph.prior).argmax(1)[regions], None
-    yield "full, before the search", parses["full"].scores.argmax(1)[regions], None
+    if (full := parses["full"]).scorer_labels is not None:
+        yield "scorer alone", resize_nearest(full.scorer_labels, image.shape), None
+    yield "full, before the search", full.paint(full.scores.argmax(axis=1)), None
     for name, parse in parses.items():
-        yield name, parse.region_labels[regions], parse
-    if peer:
-        yield "peer, before its CRF", peer.network_labels(image), None
-        yield "peer", peer.labels(image), None
+        yield name, parse.mask, parse
+    for name, label in others.items():
+        yield name, label(image), None
 
 
 def _summary(total: dict[str, Any]) -> dict[str, Any]:
     figures = Metrics(total["confusion"]).summary()
     figures["pixel_accuracy_without_repeats"] = Metrics(total["novel"]).pixel_accuracy
+    if "outlines" in total and (f1s := [f1 for f1 in boundary_f1(total["outlines"]) if f1 is not None]):
+        figures["boundary_f1"] = float(np.mean(f1s))
     if total["trees"]:
         figures["tree_coverage"] = total["coverage"] / total["trees"]
     return figures | {key: int(value) for key, value in total.items() if key.startswith("images_")}

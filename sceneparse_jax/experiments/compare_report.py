@@ -32,7 +32,7 @@ def write_comparison(out: Path) -> list[Table]:
         tables.append(
             results_table(f"{recipe}, {images} training images", ["Contender", "Runs"], rows, note, decimals=2)
         )
-        for name, label in (("full", recipe), ("peer", "peer")):
+        for name, label in (("full", recipe), ("peer", "peer"), ("U-Net", "U-Net")):
             if name in contenders:
                 curves[label].append((images, 100 * np.mean([run["pixel_accuracy"] for run in contenders[name]])))
 

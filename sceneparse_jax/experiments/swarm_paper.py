@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sceneparse_jax import rnn
-from sceneparse_jax.data import Example
+from sceneparse_jax.data import Example, for_display
 from sceneparse_jax.experiments.budget import Budget
 from sceneparse_jax.experiments.trial import Curves, Experiment, Outcome, Row, Trained, Trial
 from sceneparse_jax.features.gist import gist
@@ -36,7 +36,7 @@ def swarm(trial: Trial, budget: Budget) -> Outcome:
     for example in trial.test[:SHOWN]:
         image, truth = example.read()
         result = parse(model, image)
-        tiles += [(f"{example.name}: truth", image, truth), ("swarm", image, result.region_labels[result.regions])]
+        tiles += [(f"{example.name}: truth", image, truth), ("swarm", image, result.mask)]
     return Outcome(
         {SWARM: _row(trial, model.network, seconds)},
         [Curves("best fitness on the batch", "iteration", {SWARM: _curve(history, "best_fitness")})],
@@ -147,7 +147,7 @@ def ward_children(graph: rnn.Graph, points: Any) -> np.ndarray:
 
 
 def _gist(example: Example) -> np.ndarray:
-    return gist(example.read()[0])
+    return gist(for_display(example.read()[0]))
 
 
 def _swarm_network(trial: Trial, budget: Budget) -> Trained:

@@ -76,13 +76,10 @@ class Trial:
     @functools.cached_property
     def test_graphs(self) -> list[rnn.Graph]:
         """Those of the test images."""
-        prepared, descriptor = self.prepared, self.plan.descriptor
-        assert descriptor is not None
+        prepared = self.prepared
 
         def graph(example: Example) -> rnn.Graph:
-            return prepared.standardiser(
-                region_graph(prepared.scorer, descriptor, self.plan.config, *example.read()).graph
-            )
+            return prepared.standardiser(region_graph(prepared.scorer, prepared.sharpening, *example.read()).graph)
 
         def stacked() -> dict[str, Any]:
             return rnn.stack(list(thread_map(graph, self.test, "test regions")))._asdict()

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
-
 from skimage import transform
 
 from sceneparse_jax.config import plain

@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 from jaxtyping import Float
 
-from sceneparse_jax.data.dataset import Rgb, Mask
+from sceneparse_jax.data.dataset import Mask, Rgb
 
 ASPECT_STEP = 4 / 3  # grids come in a few shapes, which stretch an image by at most 15%
 MAX_ASPECT_STEPS = 5

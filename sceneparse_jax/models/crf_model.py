@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sceneparse_jax import crf
 from sceneparse_jax import regions as segmentation
 from sceneparse_jax.config.values import trainer_seed
-from sceneparse_jax.data import Example, Image, Mask
+from sceneparse_jax.data import Example, Image, Mask, Rgb, no_data
 from sceneparse_jax.decide import HeldOut, LabellingProblem, ScoredRegions
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features.descriptors import DescriptorFunction
@@ -25,18 +25,21 @@ from sceneparse_jax.regions.geometry import Geometry, Regions
 from sceneparse_jax.rules import centroid_relations, never_seen
 from sceneparse_jax.runtime.parallel import thread_map
 from sceneparse_jax.runtime.run import History, Run
-from sceneparse_jax.scorers import boost, unaries
+from sceneparse_jax.scorers import Scale, boost, unaries
+from sceneparse_jax.scorers.brightness import Brightness
+from sceneparse_jax.scorers.pictures import picture_of, read_for_rgb, refuse_scale, rgb_brightness
 
 
 class Superpixels(NamedTuple):
     """One image's n regions."""
 
-    image: Image  # at the working size
+    picture: Rgb  # at the working size
     regions: Regions
     geometry: Geometry
     appearance: unaries.Appearance
     counts: Int[np.ndarray, "n K"] | None  # pixels of each true class, if a mask was given
     full_shape: tuple[int, ...]
+    detail: Regions | None  # as in `ScoredRegions`
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,14 +50,20 @@ class CrfModel(Model):
         forest: The texture potential.
         tables: The colour and location potentials, and the regression that ranks the search's starts.
         never_seen: The paper's constraints, by relations between centroids. `rules` hold beside them.
+        brightness: The scale of the training images, unless they were 8-bit photos.
     """
 
     forest: boost.Forest
     tables: unaries.Tables
     never_seen: Bool[np.ndarray, "4 K K"]
+    brightness: Brightness | None
 
-    def segment(self, image: Image, mask: Mask | None = None) -> Superpixels:
-        return _superpixels(self.config, len(self.classes), image, mask)
+    def read(self, image: Any) -> Image:
+        return read_for_rgb(image, self.brightness)
+
+    def segment(self, image: Image, mask: Mask | None = None, scale: Scale = None) -> Superpixels:
+        refuse_scale(scale)
+        return _superpixels(self.config, len(self.classes), self.brightness, image, mask)
 
     def analyse(self, segmented: Superpixels) -> Analysis:
         appearance, geometry, weights = segmented.appearance, segmented.geometry, self.config.beam
@@ -69,24 +78,27 @@ class CrfModel(Model):
             likelihood=likelihood,
         )
         scored = ScoredRegions(
-            segmented.image,
+            segmented.picture,
             segmented.regions,
             softmax(potentials.unary, axis=1),
             output_shape=segmented.full_shape,
+            detail=segmented.detail,
             potentials=potentials,
             seed=trainer_seed(self.config),
         )
         return Analysis(scored)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"forest": self.forest, "tables": self.tables, "constraints": {"never_seen": self.never_seen}}, {}
+        arrays = {"forest": self.forest, "tables": self.tables, "constraints": {"never_seen": self.never_seen}}
+        return arrays, {"brightness": self.brightness}
 
     @classmethod
     def restore(
         cls, arrays: dict[str, Any], saved: dict[str, Any], descriptor: DescriptorFunction | None, **attributes: Any
     ) -> Model:
         forest, tables = jax.device_put(boost.Forest(**arrays["forest"])), unaries.Tables(**arrays["tables"])
-        return cls(forest=forest, tables=tables, **arrays["constraints"], **attributes)
+        brightness = saved.get("brightness") and Brightness(*saved["brightness"])
+        return cls(forest=forest, tables=tables, brightness=brightness, **arrays["constraints"], **attributes)
 
     @classmethod
     def prepare(cls, plan: Plan, run: Run, shared: Path | None = None) -> None:
@@ -97,8 +109,16 @@ class CrfModel(Model):
         """Nothing is chosen on held-out images, so unless they must `validate`, they train too."""
         first = plans[0]
         examples, validation = (first.train, first.validation) if validate else (first.train + first.validation, ())
-        fitted = functools.cache(functools.partial(_fit, first, _labelled_regions(first, examples)))
-        segmented = list(thread_map(lambda example: _read(first, example), validation, "regions"))
+        brightness = rgb_brightness(examples, len(first.classes))
+
+        def read(example: Example) -> Superpixels:
+            return _superpixels(first.config, len(first.classes), brightness, *example.read())
+
+        labelled = list(thread_map(lambda example: _labelled_regions(read(example)), examples, "regions"))
+        fitted, segmented = (
+            functools.cache(functools.partial(_fit, first, labelled)),
+            list(thread_map(read, validation, "regions")),
+        )
 
         def finish(plan: Plan) -> tuple[Model, History]:
             model = cls(
@@ -106,6 +126,7 @@ class CrfModel(Model):
                 classes=plan.classes,
                 rules=plan.rules,
                 trained_on=image_digests(examples),
+                brightness=brightness,
                 **fitted(trainer_seed(plan.config)),
             )
             held_out = [
@@ -116,29 +137,26 @@ class CrfModel(Model):
         return [functools.partial(finish, plan) for plan in plans]
 
 
-def _superpixels(config: ConfigDict, classes: int, image: Image, mask: Mask | None) -> Superpixels:
-    small = segmentation.shrink(image, config.image.max_pixels)
+def _superpixels(
+    config: ConfigDict, classes: int, brightness: Brightness | None, image: Image, mask: Mask | None
+) -> Superpixels:
+    small = segmentation.shrink(picture_of(image, brightness), config.image.max_pixels)
     regions = segmentation.superpixels(small, config.regions.method, config.regions.count)
     geometry, counts = segmentation.describe(regions), None
     if mask is not None:
         counts = segmentation.class_counts(regions, segmentation.resize_nearest(mask, regions.shape), classes)
-    return Superpixels(small, regions, geometry, unaries.appearance(small, regions, geometry), counts, image.shape[:2])
+    detail = None if (missing := no_data(image)) is None else segmentation.without_pixels(regions, missing)
+    return Superpixels(
+        small, regions, geometry, unaries.appearance(small, regions, geometry), counts, image.shape[:2], detail
+    )
 
 
-def _read(plan: Plan, example: Example) -> Superpixels:
-    return _superpixels(plan.config, len(plan.classes), *example.read())
-
-
-def _labelled_regions(plan: Plan, examples: Sequence[Example]) -> list[tuple[np.ndarray, ...]]:
-    """Returns the centroids, classes and appearance of each image's regions that are not mostly unknown."""
-
-    def labelled(example: Example) -> tuple[np.ndarray, ...]:
-        _, _, geometry, appearance, counts, _ = _read(plan, example)
-        assert counts is not None
-        known = 2 * counts.sum(axis=1) >= geometry.area
-        return tuple(part[known] for part in (geometry.centroid, counts.argmax(axis=1), *appearance))
-
-    return list(thread_map(labelled, examples, "regions"))
+def _labelled_regions(segmented: Superpixels) -> tuple[np.ndarray, ...]:
+    """Returns the centroids, classes and appearance of an image's regions that are not mostly unknown."""
+    counts, geometry = segmented.counts, segmented.geometry
+    assert counts is not None
+    known = 2 * counts.sum(axis=1) >= geometry.area
+    return tuple(part[known] for part in (geometry.centroid, counts.argmax(axis=1), *segmented.appearance))
 
 
 def _fit(plan: Plan, images: list[tuple[np.ndarray, ...]], seed: int) -> dict[str, Any]:

@@ -10,13 +10,15 @@ import numpy as np
 from jaxtyping import PyTree
 
 from sceneparse_jax import rnn
+from sceneparse_jax.decide.tuning import FEWEST_IMAGES, clearly_better
+from sceneparse_jax.metrics import region_confusion
 from sceneparse_jax.models import objectives
 from sceneparse_jax.models.objectives import CachedLogits, Quality
 from sceneparse_jax.rnn import Graph, Params
 from sceneparse_jax.runtime import hosts
 from sceneparse_jax.runtime.devices import compiled, device_mesh, replicate
 
-SCALES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the network's correction to the prior, each of which is validated
+SCALES = (0.25, 0.5, 0.75, 1.0)  # of the network's correction to the prior, each of which is validated
 
 _STAND_INS = 128  # training images that validate when no others can
 _IMAGES_PER_DEVICE = 8
@@ -36,25 +38,24 @@ class Graphs:
         labelled = any(graph.counts.any() for graph in validation)
         self.train, self.validation = train, validation if labelled else train[:: math.ceil(len(train) / _STAND_INS)]
         self.shape, self.mesh = rnn.common_shape(train + self.validation), device_mesh()
-        # With no prior to correct, a scale changes no label, and any but 1 would only flatten the probabilities.
-        self.scales = np.array(SCALES if any(graph.prior.any() for graph in train) else SCALES[-1:], np.float32)
+        self.held_out, self.has_prior = labelled, any(graph.prior.any() for graph in train)
         self._batches: dict[tuple, Callable[[int], PyTree]] = {}
 
     def validate(self, params: Params) -> Validated:
         """Returns the network as it is, with its figures."""
-        return Validated(params, Quality(*(figure[-1] for figure in self._qualities(params))))
+        return Validated(params, self._quality(self._cache_logits(params, self.validation), 1))
 
     def better(self, best: Validated, params: Params, least_accuracy: float) -> Validated:
         """Returns `params` at the scale that scores highest, if that is accurate enough and beats `best`; or `best`.
 
-        At a scale of 0 the network keeps the prior's labels, and offers only its tree.
+        At a scale of 0 the network keeps the prior's labels, and offers only its tree. Any other must clearly gain.
         """
-        qualities = self._qualities(params)
-        scores = np.where(qualities.pixel_accuracy >= least_accuracy, qualities.score, -np.inf)
-        index = np.argmax(scores)
-        if scores[index] <= best.quality.score:
-            return best
-        return Validated(rnn.scale_correction(params, self.scales[index]), Quality(*(x[index] for x in qualities)))
+        cached = self._cache_logits(params, self.validation)
+        for scale in self._scales(cached):
+            quality = self._quality(cached, scale)
+            if quality.pixel_accuracy >= least_accuracy and quality.score > best.quality.score:
+                best = Validated(rnn.scale_correction(params, np.float32(scale)), quality)
+        return best
 
     def batches(self, key: Any, size: int, cached_by: Params | None = None) -> Callable[[int], PyTree]:
         """Returns the batch of each number: graphs, or what the network `cached_by` made of them.
@@ -83,8 +84,21 @@ class Graphs:
         """Returns whether building this many trees is too little work to optimise the code for."""
         return trees * self.shape[0] * (self.shape[0] + 64) * (len(params.score) + 8) < _BRIEF_WORK
 
-    def _qualities(self, params: Params) -> Quality:
-        return jax.device_get(objectives.quality_at_scales(self._cache_logits(params, self.validation), self.scales))
+    def _scales(self, cached: CachedLogits) -> list[float]:
+        if not self.has_prior:  # a scale then changes no label, and any but 1 would only flatten the probabilities
+            return [1.0]
+
+        def confusions(scale: float) -> np.ndarray:
+            labels = np.argmax(cached.prior + scale * cached.correction, axis=-1)
+            return np.stack(list(map(region_confusion, cached.counts, labels)))
+
+        return [
+            0.0,
+            *(x for x in SCALES if self.held_out and clearly_better(confusions(x), confusions(0), FEWEST_IMAGES)),
+        ]
+
+    def _quality(self, cached: CachedLogits, scale: float) -> Quality:
+        return jax.device_get(objectives.quality_at_scale(cached, np.float32(scale)))
 
     def _cache_logits(self, params: Params, graphs: list[Graph]) -> CachedLogits:
         brief = self.is_brief(params, len(self.train) + _VALIDATIONS * len(self.validation))

@@ -18,6 +18,7 @@ from sceneparse_jax.models.plan import Plan
 from sceneparse_jax.results import Merge
 from sceneparse_jax.rules import Evidence, Rule
 from sceneparse_jax.runtime.run import History, Run
+from sceneparse_jax.scorers import Scale
 
 SEARCH = "search"  # the last of the stages in a model's figures
 _LEAST_GAIN = 0.05  # in accuracy plus mean IoU, below which labels are no better than one class everywhere
@@ -29,6 +30,7 @@ class Analysis(NamedTuple):
     scored: ScoredRegions
     tree: tuple[Merge, ...] | None = None
     scene: str | None = None
+    scorer_labels: np.ndarray | None = None
 
 
 Finish = Callable[[], tuple["Model", History]]  # does the last of one plan's training
@@ -63,8 +65,16 @@ class Model(abc.ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.classes}, {len(self.rules)} rules)"
 
+    def choices(self) -> str:
+        """Returns in a few lines what training chose from the data, if anything."""
+        return ""
+
     @abc.abstractmethod
-    def segment(self, image: Image, mask: Mask | None = None) -> Any:
+    def read(self, image: Any) -> Image:
+        """Returns a path, a picture or an array as an image, or refuses one with other bands than in training."""
+
+    @abc.abstractmethod
+    def segment(self, image: Image, mask: Mask | None = None, scale: Scale = None) -> Any:
         """Cuts an image into regions and describes them. Models of one `preparation_key` give the same."""
 
     @abc.abstractmethod

@@ -13,9 +13,10 @@ from scipy.special import softmax
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Image, Mask
-from sceneparse_jax.decide import HeldOut, ScoredRegions, as_solver, tune
+from sceneparse_jax.decide import HeldOut, ScoredRegions, Smoothing, as_solver, tune
+from sceneparse_jax.decide.tuning import FEWEST_IMAGES
 from sceneparse_jax.errors import DivergenceError
-from sceneparse_jax.features.descriptors import Descriptor, DescriptorFunction, restore_descriptor
+from sceneparse_jax.features.descriptors import DescriptorFunction, restore_descriptor
 from sceneparse_jax.models import network_training, preparation
 from sceneparse_jax.models.graphs import Graphs
 from sceneparse_jax.models.model import Analysis, Finish, Model, image_digests, validated
@@ -26,7 +27,7 @@ from sceneparse_jax.models.region_graph import RegionGraph, Standardiser, region
 from sceneparse_jax.models.scene_classifier import SceneClassifier, fit_scene_classifier
 from sceneparse_jax.results import Merge
 from sceneparse_jax.runtime.run import History, Run
-from sceneparse_jax.scorers import cells
+from sceneparse_jax.scorers import Scale, Scorer, scorer_class
 
 _ADVICE = {
     "adam": "Lower gradient.learning_rate.",
@@ -40,21 +41,29 @@ class NetworkModel(Model):
     """A model that builds a parse tree.
 
     Attributes:
-        descriptor: From an image to a grid of vectors.
-        scorer: From those to class scores, by which the image is cut into regions.
+        scorer: From an image to class scores, by which it is cut into regions.
+        sharpening: How hard those are first pulled to the image's edges.
         standardiser: Scales the regions' features.
         network: The recursive network's weights.
         scene_classifier: From the tree to the kind of scene.
     """
 
-    descriptor: Descriptor
-    scorer: cells.Scorer
+    scorer: Scorer
+    sharpening: float
     standardiser: Standardiser
     network: rnn.Params
     scene_classifier: SceneClassifier
 
-    def segment(self, image: Image, mask: Mask | None = None) -> RegionGraph:
-        return region_graph(self.scorer, self.descriptor, self.config, image, mask)
+    def choices(self) -> str:
+        smoothing = "on" if self.smoothing != Smoothing() else "off"
+        after = f"After the scorer: sharpening {self.sharpening or 'off'}, smoothing {smoothing}."
+        return f"{self.scorer.choices()}\n{after}".strip()
+
+    def read(self, image: Any) -> Image:
+        return self.scorer.read(image)
+
+    def segment(self, image: Image, mask: Mask | None = None, scale: Scale = None) -> RegionGraph:
+        return region_graph(self.scorer, self.sharpening, image, mask, scale)
 
     def analyse(self, segmented: RegionGraph) -> Analysis:
         found = _predict(self.network, self.standardiser(segmented.graph))
@@ -62,24 +71,25 @@ class NetworkModel(Model):
         tree = tuple(Merge(tuple(children), score, probabilities) for children, score, probabilities in merges)
         scores = softmax(found.leaf_logits, axis=1)
         groups = rnn.subtrees(np.asarray(found.children), len(scores)) if self.config.search.subtrees else None
-        scored = ScoredRegions(segmented.image, segmented.regions, scores, groups, segmented.full_shape)
-        return Analysis(scored, tree, self.scene_classifier(np.mean(found.vectors, axis=0)))
+        scored = ScoredRegions(
+            segmented.picture, segmented.regions, scores, groups, segmented.full_shape, segmented.detail
+        )
+        return Analysis(scored, tree, self.scene_classifier(np.mean(found.vectors, axis=0)), segmented.scorer_labels)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        scenes, weights, bias = self.scene_classifier
-        arrays = {"scorer": self.scorer, "standard": self.standardiser, "network": self.network}
-        return arrays | {"scene": {"weights": weights, "bias": bias}}, {
-            "encoder": self.descriptor.saved(),
-            "scenes": scenes,
-        }
+        (scenes, weights, bias), (scorer_arrays, saved) = self.scene_classifier, self.scorer.contents()
+        arrays = {"scorer": scorer_arrays, "standard": self.standardiser, "network": self.network}
+        saved |= {"encoder": self.scorer.descriptor.saved(), "sharpening": self.sharpening, "scenes": scenes}
+        return arrays | {"scene": {"weights": weights, "bias": bias}}, saved
 
     @classmethod
     def restore(
         cls, arrays: dict[str, Any], saved: dict[str, Any], descriptor: DescriptorFunction | None, **attributes: Any
     ) -> Model:
+        config, restored = attributes["config"], restore_descriptor(saved["encoder"], descriptor)
         return cls(
-            descriptor=restore_descriptor(saved["encoder"], descriptor),
-            scorer=jax.device_put(cells.KINDS[attributes["config"].scorer.kind](**arrays["scorer"])),
+            scorer=scorer_class(config).restore(arrays["scorer"], saved, config=config, descriptor=restored),
+            sharpening=saved.get("sharpening", config.regions.sharpening),
             standardiser=Standardiser(**arrays["standard"]),
             network=rnn.Params(**arrays["network"]),
             scene_classifier=SceneClassifier(tuple(saved["scenes"]), **arrays["scene"]),
@@ -107,19 +117,18 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
     if progress.diverged:
         advice = _ADVICE.get(progress.diverged, "Make its steps smaller.")
         raise DivergenceError(f"The recursive network's training by {progress.diverged} diverged. {advice}")
-    if len(progress.stages) > 1 and not progress.improved:
+    if not (progress.improved or (progress.descended and plan.config.regions.prior) or len(progress.stages) == 1):
         logging.getLogger("sceneparse_jax").warning(
             "No trainer improved on the untrained recursive network in validation, so the model keeps that one."
         )
-    network = jax.device_get(progress.best.params)
+    network, history = jax.device_get(progress.best.params), prepared.history + progress.history
     vectors = [np.mean(_predict(network, graph).vectors, axis=0) for graph in prepared.train + prepared.validation]
-    assert plan.descriptor is not None
     model = NetworkModel(
         config=plan.config,
         classes=plan.classes,
         rules=plan.rules,
         trained_on=image_digests(plan.train + plan.validation),
-        descriptor=plan.descriptor,
+        sharpening=prepared.sharpening,
         scorer=prepared.scorer,
         standardiser=prepared.standardiser,
         network=network,
@@ -131,10 +140,10 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
         if image.graph.counts.any()
     ]
     if not held_out:
-        return model, progress.history
+        return model, history
     stages = {name: jax.tree.map(float, quality)._asdict() for name, quality in progress.stages.items()}
     model = _with_tuned_search(model, held_out, prepared)
-    return validated(model, held_out, stages, network_learned=progress.improved or progress.descended), progress.history
+    return validated(model, held_out, stages, network_learned=progress.improved or progress.descended), history
 
 
 def _with_tuned_search(model: NetworkModel, held_out: list[HeldOut], prepared: Prepared) -> NetworkModel:
@@ -142,7 +151,9 @@ def _with_tuned_search(model: NetworkModel, held_out: list[HeldOut], prepared: P
     if not config.search.tune:
         return model
     key, candidates = network_training.keys(config).search, prepared.candidate_rules * config.search.learn_rules
-    smoothing, learned, figures = tune(key, held_out, model.classes, as_solver(None, config), model.rules, candidates)
+    smoothing, learned, figures = tune(
+        key, held_out, model.classes, as_solver(None, config), model.rules, candidates, FEWEST_IMAGES
+    )
     rules = (*model.rules, *(rule for rule, _ in learned))
     return dataclasses.replace(
         model, smoothing=smoothing, rules=rules, evidence=dict(learned), figures={"search": figures}

@@ -55,8 +55,8 @@ def cache_logits(params: Params, graphs: Graph, mesh: Mesh | None = None) -> Cac
 
 
 @jax.jit
-def quality_at_scales(cached: CachedLogits, scales: Float[ArrayLike, " S"]) -> Quality:
-    return jax.lax.map(cached.quality, scales)
+def quality_at_scale(cached: CachedLogits, scale: ArrayLike) -> Quality:
+    return cached.quality(scale)
 
 
 @jax.jit

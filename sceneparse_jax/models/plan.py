@@ -13,12 +13,14 @@ from sceneparse_jax import rnn
 from sceneparse_jax.config import plain, settings_read
 from sceneparse_jax.config.schema import SETTINGS
 from sceneparse_jax.data import Classes, Dataset, Example, training_split
-from sceneparse_jax.features.descriptors import Descriptor, choose_descriptor
+from sceneparse_jax.features.descriptors import OWN_CELL_SIZE, Descriptor, choose_descriptor
+from sceneparse_jax.models.migration import FORMAT_1_SETTINGS
 from sceneparse_jax.optim import swarm
 from sceneparse_jax.rules import Rule, own_relations
 from sceneparse_jax.runtime import run
 from sceneparse_jax.runtime.fingerprint import fingerprint
 from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.scorers.decoder.plan import MIN_SIDE
 
 # The settings, or sections of them, that regions and scores do not depend on.
 _AFTER_PREPARATION = {"trainer_seed", "trainer", "rnn", "gradient", "pso", "search", "beam"}
@@ -79,7 +81,10 @@ def make_plan(data: Dataset, config: ConfigDict, rules: tuple[Rule, ...] = ()) -
     descriptor = None
     if "features.descriptor" in settings_read(config):
         shapes = np.array([digest.shape for digest in digests])
-        descriptor = choose_descriptor(config.features, np.minimum(shapes, config.image.tile or shapes))
+        shapes = np.minimum(shapes, config.image.tile or shapes)
+        if config.scorer.kind == "decoder":  # it chooses its own grids, and shows a descriptor whole cells
+            shapes = np.array([[MIN_SIDE * OWN_CELL_SIZE] * 2])
+        descriptor = choose_descriptor(config.features, shapes)
     # Saved runs hold the hash of this very text.
     classes = "Classes(names={!r}, ids={!r}, colors={!r})".format(*dataclasses.astuple(data.classes))
     contents, weights = tuple(digest.content for digest in digests), descriptor.digest if descriptor else ""
@@ -89,7 +94,8 @@ def make_plan(data: Dataset, config: ConfigDict, rules: tuple[Rule, ...] = ()) -
 
 def claim(workdir: Path, plan: Plan, **more: Any) -> None:
     """Marks a folder as holding this plan's run, and what `more` adds to it. One that holds another is refused."""
-    run.claim(workdir, plan.identity | more, {name: setting.default for name, setting in SETTINGS.items()})
+    unrecorded = {name: setting.default for name, setting in SETTINGS.items()} | FORMAT_1_SETTINGS
+    run.claim(workdir, plan.identity | more, unrecorded)
 
 
 def scoring_identity(test: Sequence[Example]) -> dict[str, str]:

@@ -1,50 +1,69 @@
 """The first half of training: from examples to the graphs that the recursive network learns on."""
 
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
-import jax
 import numpy as np
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Example
+from sceneparse_jax.decide.mean_field import labelling_score
+from sceneparse_jax.decide.tuning import FEWEST_IMAGES, clearly_better
+from sceneparse_jax.metrics import confusion_matrix
 from sceneparse_jax.models.plan import Plan
-from sceneparse_jax.models.region_graph import RegionGraph, Standardiser, fit_standardiser, region_graph
+from sceneparse_jax.models.region_graph import (
+    RegionGraph,
+    Standardiser,
+    fit_standardiser,
+    likeliest_classes,
+    region_graph,
+    sharpened,
+)
+from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.rules import Evidence, Rule, learn_rules, observe
 from sceneparse_jax.runtime import files, serialise
 from sceneparse_jax.runtime.parallel import thread_map
-from sceneparse_jax.runtime.run import Run, training
-from sceneparse_jax.scorers.cells import KINDS, Scorer, fit_scorers
+from sceneparse_jax.runtime.run import History, Run, training
+from sceneparse_jax.scorers import Scorer, scorer_class
 
-MAX_HELD_OUT = 200  # validation images that are kept in memory, to choose the search's settings on
+MAX_HELD_OUT = 100  # validation images that are kept in memory, to choose the search's settings on
+
+_STRENGTHS = (0.5, 1.0)  # of sharpening, each tried against none
+_SHARPENING_IMAGES = 48
 
 
 class Prepared(NamedTuple):
     """What the plans of one `preparation_key` have in common."""
 
     scorer: Scorer
+    sharpening: float
     standardiser: Standardiser
-    train: list[rnn.Graph]  # standardised, and scored by scorers that never saw them
-    validation: list[rnn.Graph]
+    train: list[rnn.Graph]  # standardised
+    validation: list[rnn.Graph]  # scored by scorers that never saw them
     held_out: list[RegionGraph]  # the first of the validation images
     scenes: list[str | None]  # of train, then validation
     candidate_rules: list[tuple[Rule, Evidence]]
+    history: History
 
 
 def prepare(plan: Plan, run: Run) -> Prepared:
-    """Fits the scorers, and cuts and describes every image."""
-    config, examples, descriptor = plan.config, plan.train + plan.validation, plan.descriptor
-    assert descriptor is not None
-    scorer, out_of_fold = fit_scorers(jax.random.key(config.seed), examples, len(plan.classes), descriptor, config, run)
-    validation = [example for example in plan.validation if example.name in out_of_fold]
-    train = [*plan.train, *(example for example in plan.validation if example.name not in out_of_fold)]
+    """Fits the scorer, chooses the sharpening, and cuts and describes every image."""
+    config, classes = plan.config, len(plan.classes)
+    scorer, unseen_by, history = scorer_class(config).fit(
+        plan.train, plan.validation, classes, run, config=config, descriptor=plan.descriptor
+    )
+    validation = [example for example in plan.validation if example.name in unseen_by]
+    train = [*plan.train, *(example for example in plan.validation if example.name not in unseen_by)]
+    sharpening = config.regions.sharpening
+    if sharpening < 0:
+        sharpening = _choose_sharpening(validation, unseen_by, classes)
 
     def describe(example: Example) -> tuple[RegionGraph, np.ndarray]:
-        image, mask = example.read()
-        return region_graph(out_of_fold.get(example.name, scorer), descriptor, config, image, mask), observe(
-            mask, len(plan.classes)
-        )
+        own, (image, mask) = unseen_by.get(example.name, scorer), example.read()
+        return region_graph(own, sharpening, *own.training_part(image, mask), training=True), observe(mask, classes)
 
     graphs, held_out, observed = [], list[RegionGraph](), np.zeros((), int)
     for index, (segmented, relations) in enumerate(thread_map(describe, train + validation, "regions")):
@@ -53,11 +72,41 @@ def prepare(plan: Plan, run: Run) -> Prepared:
             observed = observed + relations
         elif len(held_out) < MAX_HELD_OUT:
             held_out.append(segmented)
-    candidates = learn_rules(observed, len(train), plan.classes.names)
     standardiser = fit_standardiser(graphs[: len(train)])
     graphs = [standardiser(graph) for graph in graphs]
-    scenes = [example.scene for example in train + validation]
-    return Prepared(scorer, standardiser, graphs[: len(train)], graphs[len(train) :], held_out, scenes, candidates)
+    return Prepared(
+        scorer=scorer,
+        sharpening=sharpening,
+        standardiser=standardiser,
+        train=graphs[: len(train)],
+        validation=graphs[len(train) :],
+        held_out=held_out,
+        scenes=[example.scene for example in train + validation],
+        candidate_rules=learn_rules(observed, len(train), plan.classes.names),
+        history=history,
+    )
+
+
+def _choose_sharpening(validation: Sequence[Example], unseen_by: Mapping[str, Scorer], classes: int) -> float:
+    """Returns the best strength of those that clearly beat the scorer alone, or else 0."""
+    if len(validation) < FEWEST_IMAGES:
+        return 0.0
+
+    def confusions(example: Example) -> list[np.ndarray]:
+        scorer = unseen_by[example.name]
+        image, mask = scorer.training_part(*example.read())
+        scores = scorer.score(image, training=True)
+        labels = [likeliest_classes(scores), *(sharpened(scores, strength).argmax(axis=-1) for strength in _STRENGTHS)]
+        return [confusion_matrix(mask, resize_nearest(each, mask.shape), classes)[:, :-1] for each in labels]
+
+    some = validation[:: math.ceil(len(validation) / _SHARPENING_IMAGES)]
+    alone, *others = np.stack(list(thread_map(confusions, some, "sharpening")), axis=1)
+    gains = {
+        strength: found
+        for strength, found in zip(_STRENGTHS, others, strict=True)
+        if clearly_better(found, alone, FEWEST_IMAGES)
+    }
+    return max(gains, key=lambda strength: labelling_score(gains[strength].sum(axis=0)), default=0.0)
 
 
 def prepared_path(plan: Plan, shared: Path) -> Path:
@@ -72,7 +121,8 @@ def prepare_once(plan: Plan, shared: Path) -> Prepared:
         if not path.exists():
             with training(shared / "unfinished" / plan.preparation_key) as run:
                 arrays = prepare(plan, run)._asdict()
-                notes = {name: arrays.pop(name) for name in ("scenes", "candidate_rules")}
+                notes = {name: arrays.pop(name) for name in ("sharpening", "scenes", "candidate_rules", "history")}
+                arrays["scorer"], notes["scorer"] = arrays["scorer"].contents()
                 files.write_bytes(path, serialise.to_bytes(arrays, **notes))
     arrays, notes = serialise.read(path)
     train, validation, held_out = (serialise.items_of(arrays.get(x, {})) for x in ("train", "validation", "held_out"))
@@ -81,7 +131,11 @@ def prepare_once(plan: Plan, shared: Path) -> Prepared:
             graph=rnn.Graph(**image["graph"]), full_shape=tuple(map(int, serialise.items_of(image["full_shape"])))
         )
     return Prepared(
-        scorer=jax.device_put(KINDS[plan.config.scorer.kind](**arrays["scorer"])),
+        scorer=scorer_class(plan.config).restore(
+            arrays["scorer"], notes["scorer"], config=plan.config, descriptor=plan.descriptor
+        ),
+        sharpening=notes["sharpening"],
+        history=notes["history"],
         standardiser=Standardiser(**arrays["standardiser"]),
         train=[rnn.Graph(**graph) for graph in train],
         validation=[rnn.Graph(**graph) for graph in validation],

@@ -8,23 +8,23 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import regions as segmentation
 from sceneparse_jax import rnn
-from sceneparse_jax.data import Image, Mask
+from sceneparse_jax.data import Image, Mask, Rgb, no_data
 from sceneparse_jax.features.classic import region_features
-from sceneparse_jax.features.descriptors import Descriptor
 from sceneparse_jax.regions.geometry import Regions
-from sceneparse_jax.scorers.cells import Scorer, cell_scores
+from sceneparse_jax.scorers import Scale, Scorer, Scores
 
-MAX_TILED_PIXELS, MAX_TILED_REGIONS = 2048 * 2048, 1024
+MAX_TILED_REGIONS = 1024
 
 
 class RegionGraph(NamedTuple):
     """One image. Its graph's features are not yet standardised."""
 
-    image: Image  # at the working size
+    picture: Rgb  # at the working size
     regions: Regions
     graph: rnn.Graph
-    cell_scores: Float[np.ndarray, "rows columns K"]  # the scorer's own log-probabilities
     full_shape: tuple[int, ...]
+    detail: Regions | None = None  # as in `ScoredRegions`
+    scorer_labels: np.ndarray | None = None  # as in `Parse`
 
 
 class Standardiser(NamedTuple):
@@ -45,28 +45,52 @@ def fit_standardiser(graphs: list[rnn.Graph]) -> Standardiser:
 
 
 def region_graph(
-    scorer: Scorer, descriptor: Descriptor, config: ConfigDict, image: Image, mask: Mask | None = None
+    scorer: Scorer,
+    sharpening: float,
+    image: Image,
+    mask: Mask | None = None,
+    scale: Scale = None,
+    training: bool = False,
 ) -> RegionGraph:
-    """Scores the image's cells, sharpens the scores, cuts regions, and describes each."""
-    cells, full_shape = cell_scores(scorer, descriptor, image, config.image.tile), image.shape[:2]
-    max_pixels, count = config.image.max_pixels, config.regions.count
-    if config.image.tile:  # the budgets are per tile
-        tiles = max(image.shape[0] * image.shape[1] // config.image.tile**2, 1)
-        max_pixels = max(max_pixels, min(max_pixels * tiles, MAX_TILED_PIXELS))
-        count = max(count, min(count * tiles, MAX_TILED_REGIONS))
-    image = segmentation.shrink(image, max_pixels)
+    """Scores an image, cuts it into regions, and describes each."""
+    config, scores = scorer.config, scorer.score(image, scale, training)
+    probabilities = sharpened(scores, sharpening)
+    regions = _cut(scores, probabilities, config)
+    geometry, means = segmentation.describe(regions), segmentation.region_means(regions, probabilities)
+    features = region_features(scores.picture, regions, geometry, means)
+    prior = np.log(means + 1e-12) if config.regions.prior else np.zeros_like(means)
 
-    probabilities = segmentation.sharpen(image, cells, segmentation.Sharpening(strength=config.regions.sharpening))
-    if config.regions.method == "scores":
-        regions = segmentation.cut(image, probabilities, count)
-    else:
-        regions = segmentation.superpixels(image, config.regions.method, count)
-
-    geometry, scores = segmentation.describe(regions), segmentation.region_means(regions, probabilities)
-    features = region_features(image, regions, geometry, scores)
-    prior = np.log(scores + 1e-12) if config.regions.prior else np.zeros_like(scores)
-    counts = None
+    detail = None
+    follows_pixels = not sharpening and config.regions.method == "scores" and config.regions.keep_all
+    if follows_pixels and scores.likeliest is not None and scores.likeliest.shape != regions.shape:
+        detail = segmentation.detailed_regions(regions, means.argmax(axis=1), scores.likeliest)
+    if (missing := no_data(image)) is not None:
+        detail = segmentation.without_pixels(regions if detail is None else detail, missing)
+    finest, counts = regions if detail is None else detail, None
     if mask is not None:
-        counts = segmentation.class_counts(regions, segmentation.resize_nearest(mask, image.shape), scores.shape[1])
+        counts = segmentation.class_counts(finest, segmentation.resize_nearest(mask, finest.shape), *means.shape[::-1])
     graph = rnn.make_graph(features, geometry.adjacency, geometry.area, counts, prior)
-    return RegionGraph(image, regions, graph, cells, full_shape)
+    return RegionGraph(
+        scores.picture, regions, graph, image.shape[:2], detail, None if training else likeliest_classes(scores)
+    )
+
+
+def sharpened(scores: Scores, strength: float) -> Float[np.ndarray, "H W K"]:
+    """Returns probabilities at the size of the picture. Those of a scorer of pixels are untouched at strength 0."""
+    if scores.likeliest is not None and not strength:
+        return np.exp(scores.log_probs)
+    return segmentation.sharpen(scores.picture, scores.log_probs, segmentation.Sharpening(strength=strength))
+
+
+def likeliest_classes(scores: Scores) -> np.ndarray:
+    """Returns the labels of the scorer alone."""
+    if scores.likeliest is not None:
+        return scores.likeliest
+    return segmentation.enlarge(scores.log_probs, scores.picture.shape).argmax(axis=0).astype(np.int16)
+
+
+def _cut(scores: Scores, probabilities: np.ndarray, config: ConfigDict) -> Regions:
+    count = max(config.regions.count, min(config.regions.count * scores.tiles, MAX_TILED_REGIONS))
+    if config.regions.method == "scores":
+        return segmentation.cut(scores.picture, probabilities, count, keep_all=config.regions.keep_all)
+    return segmentation.superpixels(scores.picture, config.regions.method, count)

@@ -19,22 +19,28 @@ from sceneparse_jax.models import Model
 from sceneparse_jax.pipeline.parse import all_rules, parse
 from sceneparse_jax.predictions.inputs import find_predictions
 from sceneparse_jax.predictions.outputs import read_labels
+from sceneparse_jax.regions import resize_nearest
+from sceneparse_jax.regions.boundaries import boundary_f1, boundary_matches
 from sceneparse_jax.regions.geometry import borders, class_counts
 from sceneparse_jax.report.gallery import Card, mask_card, worst
 from sceneparse_jax.results import Evaluation, Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, broken
 from sceneparse_jax.runtime.parallel import thread_map
+from sceneparse_jax.scorers import Scale
 
 
 class _ImageFigures(NamedTuple):
     confusions: dict[str, np.ndarray]  # by stage, the final one last
     broken: dict[str, list[Rule]]  # by the truth, then by stage
+    outlines: np.ndarray  # the `boundary_matches` of the final labels
     extras: dict[str, float]  # figures that are averaged over the images that have them
     card: Card
     trained_on: bool = False
 
 
-def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None, solver: SolverSource = None) -> Evaluation:
+def evaluate(
+    model: Model, data: Dataset, *, rules: RuleSource = None, solver: SolverSource = None, scale: Scale = None
+) -> Evaluation:
     """Scores a model on the test split, or else the validation split, or else all of the data.
 
     Args:
@@ -42,6 +48,7 @@ def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None, solver: S
         data: Its classes are matched to the model's by name. Unknown pixels count in no figure.
         rules: Triples, or a rules.toml. They hold beside the model's own.
         solver: As for `parse`.
+        scale: As for `parse`.
 
     Returns:
         The figures of the final labels, and of each stage, class and image.
@@ -54,7 +61,9 @@ def evaluate(model: Model, data: Dataset, *, rules: RuleSource = None, solver: S
         True
     """
     held, data = all_rules(model, rules), match_classes(data, model.classes)
-    return evaluate_parser(lambda image: parse(model, image, rules=held, solver=solver), data, held, model.trained_on)
+    return evaluate_parser(
+        lambda image: parse(model, image, rules=held, solver=solver, scale=scale), data, held, model.trained_on
+    )
 
 
 def evaluate_parser(
@@ -65,9 +74,9 @@ def evaluate_parser(
     def score(example: Example) -> _ImageFigures:
         image, truth = example.read()
         result = parser(image)
-        labels = {"leaves": result.scores.argmax(axis=1), "search": result.region_labels}
-        masks = {stage: label.astype(np.int16)[result.regions] for stage, label in labels.items()}
-        confusions, violations = _compare(truth, masks, data.classes, rules)
+        alone = {} if result.scorer_labels is None else {"scorer": resize_nearest(result.scorer_labels, truth.shape)}
+        masks = alone | {"leaves": result.paint(result.scores.argmax(axis=1).astype(np.int16)), "search": result.mask}
+        confusions, violations, outlines = _compare(truth, masks, data.classes, rules)
         accuracy = _accuracy(confusions["search"])
         extras = {}
         if result.scene is not None and example.scene is not None:
@@ -75,7 +84,7 @@ def evaluate_parser(
         if result.tree is not None and accuracy is not None:
             extras["tree_coverage"] = tree_coverage(result, truth)
         card = result.card(example.name, accuracy, truth)
-        return _ImageFigures(confusions, violations, extras, card, pixel_digest(image) in trained_on)
+        return _ImageFigures(confusions, violations, outlines, extras, card, pixel_digest(image) in trained_on)
 
     return _gather(score, evaluation_split(data), rules)
 
@@ -92,18 +101,19 @@ def evaluate_predictions(folder: str | os.PathLike, data: Dataset, *, rules: Rul
         if predicted.shape != truth.shape:
             found, wanted = (f"{width} x {height}" for height, width in (predicted.shape, truth.shape))
             raise InputError(f"{paths[example.name]} is {found}, but its image is {wanted}. Save it at that size.")
-        confusions, violations = _compare(truth, {"predictions": predicted}, data.classes, counted)
+        confusions, violations, outlines = _compare(truth, {"predictions": predicted}, data.classes, counted)
         card = mask_card(example.name, _accuracy(confusions["predictions"]), image, predicted, truth)
-        return _ImageFigures(confusions, violations, {}, card)
+        return _ImageFigures(confusions, violations, outlines, {}, card)
 
     return _gather(score, data, counted)
 
 
 def _compare(
     truth: Mask, masks: Mapping[str, Mask], classes: Classes, rules: Sequence[Rule]
-) -> tuple[dict[str, np.ndarray], dict[str, list[Rule]]]:
+) -> tuple[dict[str, np.ndarray], dict[str, list[Rule]], np.ndarray]:
     confusions = {stage: confusion_matrix(truth, mask, len(classes)) for stage, mask in masks.items()}
-    return confusions, {name: broken(mask, rules, classes.names) for name, mask in {"truth": truth, **masks}.items()}
+    violations = {name: broken(mask, rules, classes.names) for name, mask in {"truth": truth, **masks}.items()}
+    return confusions, violations, boundary_matches(truth, [*masks.values()][-1], len(classes))
 
 
 def _accuracy(confusion: np.ndarray) -> float | None:
@@ -114,8 +124,8 @@ def tree_coverage(result: Parse, truth: Mask) -> float:
     count = len(result.scores)
     adjacency = np.zeros((count, count), bool)
     adjacency[tuple(result.regions.ravel()[pixels] for pixels in borders(result.regions))] = True
-    counts = class_counts(result.regions, truth, len(result.classes))
-    graph = rnn.make_graph(np.zeros((count, 0)), adjacency, result.areas, counts)
+    counts = class_counts(result.regions, truth, len(result.classes), count)
+    graph = rnn.make_graph(np.zeros((count, 0)), adjacency, result.areas + 1e-9, counts)
     children = np.array([merge.children for merge in result.tree or ()], np.int32).reshape(-1, 2)
     return float(jax.jit(rnn.coverage)(graph, rnn.pad_tree(children, len(graph.area))))
 
@@ -126,9 +136,10 @@ def _gather(score: Callable[[Example], _ImageFigures], data: Dataset, rules: Seq
     violations: dict[str, Counter[Rule]] = defaultdict(Counter)
     offenders: Counter[str] = Counter()
     cards: list[Card] = []
-    images, trained_on = [], 0
+    images, trained_on, outlines = [], 0, np.zeros((len(data.classes), 2, 2), np.int64)
     for scored in thread_map(score, data.examples, "Evaluating"):
         confusions = {stage: confusions.get(stage, 0) + counts for stage, counts in scored.confusions.items()}
+        outlines += scored.outlines
         for source, found in scored.broken.items():
             violations[source].update(found)
             offenders[source] += bool(found)
@@ -144,6 +155,10 @@ def _gather(score: Callable[[Example], _ImageFigures], data: Dataset, rules: Seq
     stages = {stage: Metrics(counts if counts[:, -1].any() else counts[:, :-1]) for stage, counts in confusions.items()}
     final = list(stages.values())[-1]
     extras = {key: [image[key] for image in images if key in image] for key in ("scene_accuracy", "tree_coverage")}
+    per_class, f1s = final.per_class(data.classes.names), boundary_f1(outlines)
+    for own_figures, f1 in zip(per_class.values(), f1s, strict=True):
+        own_figures["boundary_f1"] = f1
+    extras["boundary_f1"] = [f1 for f1 in f1s if f1 is not None]
     figures = {
         **final.summary(),
         **{key: float(np.mean(values)) if values else None for key, values in extras.items()},
@@ -152,7 +167,7 @@ def _gather(score: Callable[[Example], _ImageFigures], data: Dataset, rules: Seq
         "images_trained_on": trained_on,
         "labelled_pixels": final.pixels,
         "classes": list(data.classes.names),
-        "per_class": final.per_class(data.classes.names),
+        "per_class": per_class,
         "rules": {str(rule): {source: counts[rule] for source, counts in violations.items()} for rule in rules},
         "stages": {
             stage: metrics.summary()

@@ -16,6 +16,7 @@ from sceneparse_jax.data import Dataset
 from sceneparse_jax.errors import DivergenceError, InputError
 from sceneparse_jax.features.descriptors import DescriptorFunction
 from sceneparse_jax.models import KINDS, Model, network_training
+from sceneparse_jax.models.migration import resumed
 from sceneparse_jax.models.plan import Plan, claim, make_plan
 from sceneparse_jax.optim import Trainer
 from sceneparse_jax.pipeline import store
@@ -94,7 +95,8 @@ def fit_all(
     with ExitStack() as locks:
         for folder in folders:
             locks.enter_context(locked(folder))
-        plans = [make_plan(data, config, held) for config in checked]
+        inputs = map(resumed, folders, [data] * len(folders), checked) if folders else [(data, x) for x in checked]
+        plans = [make_plan(own_data, config, held) for own_data, config in inputs]
         programs = defaultdict(list)
         for index, plan in enumerate(plans):
             programs[plan.program_key].append(index)

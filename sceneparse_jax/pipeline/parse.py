@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from sceneparse_jax.data import Image, as_image
+from sceneparse_jax.data import Image, no_data
 from sceneparse_jax.decide import LabellingProblem, SolverSource, as_solver, explain, label, make_problem
 from sceneparse_jax.models import Model
 from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import Rule, RuleSource, as_rules, own_relations
+from sceneparse_jax.scorers import Scale
 
 
-def parse(model: Model, image: Any, *, rules: RuleSource = None, solver: SolverSource = None) -> Parse:
+def parse(
+    model: Model, image: Any, *, rules: RuleSource = None, solver: SolverSource = None, scale: Scale = None
+) -> Parse:
     """Labels every pixel of an image, builds its tree and names its scene.
 
     Args:
@@ -19,30 +22,34 @@ def parse(model: Model, image: Any, *, rules: RuleSource = None, solver: SolverS
         rules: Triples, or a rules.toml. They hold beside the model's own.
         solver: In place of the model's own: a name from `crf.SOLVERS`, a `crf.Settings`, or a function from a
             `LabellingProblem` to each region's class. If its answer breaks a rule, the default search mends it.
+        scale: How many of this image's pixels span one pixel of a typical training image: with 1, a wider field is
+            scored in tiles. "fit" resizes it as the training images were. So does the default, which also warns if
+            its size is far from theirs.
 
     Returns:
         The labels and regions at the image's size, the regions' scores, the tree and the scene class.
 
     Raises:
-        InputError: If the image cannot be read, or a rule or the solver is wrong.
+        InputError: If the image cannot be read or lacks the training images' bands, or another argument is wrong.
 
     Example:
         >>> result = sp.parse(model, image, rules=[("sky", "below", "grass")])
         >>> result.labels.shape == image.shape[:2]
         True
     """
-    image = as_image(image)
-    return parse_segmented(model, image, model.segment(image), rules=rules, solver=solver)
+    image = model.read(image)
+    return parse_segmented(model, image, model.segment(image, scale=scale), rules=rules, solver=solver)
 
 
 def parse_segmented(
     model: Model, image: Image, segmented: Any, *, rules: RuleSource = None, solver: SolverSource = None
 ) -> Parse:
     """Does the rest of `parse` after `model.segment`, whose work the variants of one model can share."""
-    held, (scored, tree, scene) = all_rules(model, rules), model.analyse(segmented)
+    held, (scored, tree, scene, alone) = all_rules(model, rules), model.analyse(segmented)
     labels = label(scored, model.classes, held, model.smoothing, as_solver(solver, model.config))
-    changes, regions = explain(scored, labels, model.classes, held), resize_nearest(scored.regions, image.shape)
-    return Parse(image, model.classes, regions, scored.scores, labels, changes, tree, scene)
+    changes, missing = explain(scored, labels, model.classes, held), no_data(image)
+    regions = resize_nearest(scored.finest if missing is None else scored.finest.clip(min=0), image.shape)
+    return Parse(image, model.classes, regions, scored.scores, labels, changes, tree, scene, missing, alone)
 
 
 def labelling_problem(model: Model, image: Any, *, rules: RuleSource = None) -> LabellingProblem:
@@ -62,7 +69,7 @@ def labelling_problem(model: Model, image: Any, *, rules: RuleSource = None) -> 
     Example:
         >>> solution = sp.crf.solve(*sp.labelling_problem(model, image))
     """
-    scored = model.analyse(model.segment(as_image(image))).scored
+    scored = model.analyse(model.segment(model.read(image))).scored
     return make_problem(scored, model.classes, all_rules(model, rules), model.smoothing)
 
 

@@ -14,6 +14,7 @@ from sceneparse_jax.decide import Smoothing
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.features.descriptors import DescriptorFunction
 from sceneparse_jax.models import KINDS, Model
+from sceneparse_jax.models.migration import migrated_config
 from sceneparse_jax.rules import Evidence, Relation, Rule, as_rules, own_relations, write_rules
 from sceneparse_jax.runtime import files, serialise
 
@@ -122,7 +123,7 @@ def _attributes(saved: dict[str, Any]) -> dict[str, Any]:
     """Returns the attributes that every kind of model has, but for the rules."""
     table, smoothing = saved["classes"], Smoothing(**saved.get("smoothing", {}))
     return {
-        "config": resolve(saved["config"]),
+        "config": migrated_config(saved["config"]) if saved["format"] == 1 else resolve(saved["config"]),
         "classes": Classes(tuple(table["names"]), tuple(table["ids"]), tuple(map(tuple, table["colors"]))),
         "smoothing": smoothing._replace(bias=tuple(smoothing.bias)),
         "evidence": {Rule(*entry["rule"]): Evidence(*map(entry.get, Evidence._fields)) for entry in saved["evidence"]},

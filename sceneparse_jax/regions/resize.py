@@ -1,6 +1,7 @@
 """Down to a working size and back. Enlarging only repeats rows and columns, so it keeps every relation."""
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image as Pillow
 
 from sceneparse_jax.data.dataset import Rgb
@@ -39,3 +40,14 @@ def resize_nearest(index_map: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if len(rows) < len(index_map):  # reads only the pixels that are kept
         return index_map[np.ix_(rows, columns)]
     return index_map.take(columns, axis=1).take(rows, axis=0)
+
+
+def without_pixels(index_map: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Returns the map at the size of `missing`, with -1 where that is true."""
+    return np.where(missing, np.int16(-1), resize_nearest(index_map.astype(np.int16), missing.shape))
+
+
+def enlarge(log_probs: Float[np.ndarray, "h w K"], shape: tuple[int, ...]) -> Float[np.ndarray, "K H W"]:
+    """Resizes scores bilinearly, as a network's own last layer would."""
+    planes, size = np.moveaxis(log_probs, -1, 0).astype(np.float32), (shape[1], shape[0])
+    return np.stack([np.asarray(Pillow.fromarray(plane).resize(size, Pillow.Resampling.BILINEAR)) for plane in planes])

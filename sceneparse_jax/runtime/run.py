@@ -141,13 +141,17 @@ def claim(workdir: Path, identity: dict[str, Any], defaults: Mapping[str, Any] |
     hosts.require_same((workdir / IDENTITY).exists(), f"Some hosts do not see {workdir}. Use a shared folder.")
 
 
+def read_identity(workdir: Path) -> dict[str, Any]:
+    """Returns what a folder records of its run, which is nothing if it holds none."""
+    path = workdir / IDENTITY
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8-sig"))) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Name another folder.") from error
+
+
 def _claim(workdir: Path, identity: dict[str, Any], defaults: Mapping[str, Any]) -> None:
-    path, saved = workdir / IDENTITY, {}
-    if path.exists():
-        try:
-            saved = dict(json.loads(path.read_text(encoding="utf-8-sig")))
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{path} is damaged ({error}). Name another folder.") from error
+    if saved := read_identity(workdir):
         # An entry with no default that the saved run lacks was added by a later version, and is recorded from now on.
         differing = [key for key, value in identity.items() if saved.get(key, defaults.get(key, value)) != value]
         differing += [key for key in saved if key not in identity and key not in defaults]
@@ -155,8 +159,8 @@ def _claim(workdir: Path, identity: dict[str, Any], defaults: Mapping[str, Any])
             raise InputError(f"{workdir} holds a run that differs in {', '.join(differing[:5])}. Name another folder.")
     elif taken := [name for name in OWN_FILES if (workdir / name).exists()]:
         raise InputError(f"{workdir} already holds {taken[0]}, which is not from this run. Name another folder.")
-    if identity.keys() - saved.keys() - defaults.keys():
-        files.write_json(path, saved | identity)
+    if unrecorded := {key: x for key, x in identity.items() if not (saved and (key in saved or key in defaults))}:
+        files.write_json(workdir / IDENTITY, saved | unrecorded)
 
 
 @contextmanager

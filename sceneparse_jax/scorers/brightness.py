@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
-from jaxtyping import Float, Int, Num, UInt8
+from jaxtyping import Float, Num, UInt8
 
 from sceneparse_jax.data import Image, Mask, Rgb, white_level
 from sceneparse_jax.errors import InputError
@@ -79,7 +79,7 @@ def as_picture(image: Image, brightness: Brightness, shape: tuple[int, ...] | No
     step = max(len(image) // height // 4, 1)  # four samples a side are as good as all
     bands = (scale_band(image[::step, ::step, band], band, brightness) for band in range(image.shape[2]))
     shrunk = [PIL.Image.fromarray(band).resize((width, height), PIL.Image.Resampling.BOX) for band in bands]
-    return to_rgb(np.stack(shrunk, axis=-1))
+    return to_rgb(np.stack([np.asarray(band) for band in shrunk], axis=-1))
 
 
 def scale_band(values: Num[np.ndarray, "H W"], band: int, brightness: Brightness) -> Float[np.ndarray, "H W"]:

@@ -16,19 +16,19 @@ from ml_collections import ConfigDict
 from sceneparse_jax.config.schema import scorer_setting
 from sceneparse_jax.data import Example, Image
 from sceneparse_jax.data.convert import map_images
-from sceneparse_jax.regions import shrink
-from sceneparse_jax.scorers.brightness import Brightness
-from sceneparse_jax.scorers.pictures import picture_of, read_for_rgb, refuse_scale, rgb_brightness
-from sceneparse_jax.scorers.scorer import Fitted, Scale, Scorer, Scores, working_pixels
 from sceneparse_jax.data.splits import deal
 from sceneparse_jax.errors import NO_LABELS, InputError
 from sceneparse_jax.features.descriptors import Descriptor
 from sceneparse_jax.features.grid import class_shares
+from sceneparse_jax.regions import shrink
 from sceneparse_jax.runtime.devices import device_mesh
 from sceneparse_jax.runtime.parallel import accelerators, thread_map
 from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.scorers import boost, head
+from sceneparse_jax.scorers.brightness import Brightness
 from sceneparse_jax.scorers.jitter import jitter
+from sceneparse_jax.scorers.pictures import picture_of, read_for_rgb, refuse_scale, rgb_brightness
+from sceneparse_jax.scorers.scorer import Fitted, Scale, Scorer, Scores, working_pixels
 from sceneparse_jax.scorers.tiles import score_in_tiles, windows
 
 Weights = head.Head | boost.Forest

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sceneparse_jax.data.dataset import Rgb, Mask
+from sceneparse_jax.data.dataset import Mask, Rgb
 
 
 def jitter(seed: int, image: Rgb, mask: Mask) -> tuple[Rgb, Mask]:

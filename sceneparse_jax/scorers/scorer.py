@@ -42,11 +42,11 @@ class Scorer(abc.ABC):
 
     @abc.abstractmethod
     def read(self, image: Any) -> Image:
-        """Returns a path, a picture or an array as an image, or refuses one whose bands are not the training images'."""
+        """Returns a path, a picture or an array as an image, or refuses one with other bands than in training."""
 
     @abc.abstractmethod
     def score(self, image: Image, scale: Scale = None, training: bool = False) -> Scores:
-        """Scores an image from `read`. In `training` it takes no time to gain a little accuracy, and gives no warning."""
+        """Scores an image from `read`. In `training` it averages no flips, and gives no warning."""
 
     @abc.abstractmethod
     def contents(self) -> tuple[Any, dict[str, Any]]:

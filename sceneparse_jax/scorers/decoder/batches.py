@@ -1,7 +1,7 @@
 """Draws batches of B square crops on the host. A batch depends only on the seed, the step and the images allowed."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -25,8 +25,8 @@ class Batch(NamedTuple):
     """Crops with their labels, and whether the pixel branch sees each flipped, mirrored and transposed."""
 
     inputs: Inputs
-    masks: Int[np.ndarray, "B H W"]
-    orientations: Bool[np.ndarray, "B 3"]
+    masks: Int[Any, "B H W"]
+    orientations: Bool[Any, "B 3"]
 
 
 class Sampler:

@@ -1,17 +1,14 @@
 """The training loss: weighted cross-entropy and Dice over the labelled pixels, and cross-entropy over the cells."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from sceneparse_jax.scorers.decoder import network
 from sceneparse_jax.scorers.decoder.batches import Batch
 from sceneparse_jax.scorers.decoder.layers import Params, orient
 from sceneparse_jax.scorers.decoder.plan import DecoderPlan
-
 
 BALANCE = 0.1  # a class's weight is its share of the pixels to the power of minus this
 MIN_SHARE = 1e-4

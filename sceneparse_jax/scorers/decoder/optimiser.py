@@ -8,7 +8,6 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from sceneparse_jax.scorers.decoder.layers import Params
-from sceneparse_jax.scorers.decoder.plan import DecoderPlan
 
 MOMENTUM = 0.9
 WARM_UP = 0.03  # as a share of the steps
@@ -22,7 +21,7 @@ class Average(NamedTuple):
     """A moving average of the weights, and the number of steps in it."""
 
     params: Params
-    count: Int[Array, ""]
+    steps: Int[Array, ""]
 
 
 def make_optimiser(steps: int, learning_rate: float, weight_decay: float) -> optax.GradientTransformation:
@@ -71,9 +70,9 @@ def _track_average(span: float) -> optax.GradientTransformation:
         return Average(jax.tree.map(jnp.copy, params), jnp.zeros((), jnp.int32))
 
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Average]:
-        rate = 1 / jnp.minimum(state.count + 1, span)
+        rate = 1 / jnp.minimum(state.steps + 1, span)
         latest = optax.apply_updates(params, updates)
         average = jax.tree.map(lambda old, new: old + rate * (new - old), state.params, latest)
-        return updates, Average(average, state.count + 1)
+        return updates, Average(average, state.steps + 1)
 
     return optax.GradientTransformation(init, update)

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from sceneparse_jax.scorers.decoder import network
 from sceneparse_jax.buckets import groups_of
 from sceneparse_jax.data import Image
+from sceneparse_jax.scorers.decoder import network
 from sceneparse_jax.scorers.decoder.layers import Params
 from sceneparse_jax.scorers.decoder.plan import DecoderPlan
 from sceneparse_jax.scorers.decoder.windows import (

@@ -12,10 +12,9 @@ import numpy as np
 import PIL.Image
 from jaxtyping import Bool, Float, Int
 
-from sceneparse_jax.data import Image
+from sceneparse_jax.data import Image, Mask
 from sceneparse_jax.runtime.parallel import thread_map
 from sceneparse_jax.scorers.decoder.plan import ALTERED_SIDE, DecoderPlan
-from sceneparse_jax.data import Mask
 from sceneparse_jax.scorers.decoder.survey import Reader
 from sceneparse_jax.scorers.decoder.symmetry import draw_orientation
 from sceneparse_jax.scorers.decoder.windows import (
@@ -129,7 +128,7 @@ def _cut(plan: DecoderPlan, image: Image, mask: Mask, window: Window, grid: tupl
 
 def _cut_plain(random: np.random.Generator, plan: DecoderPlan, image: Image, mask: Mask, rows: np.ndarray) -> _Cut:
     size, grid = window_layout(plan, mask.shape)
-    top, left = choose_corner(random, mask, rows, np.array(size)).astype(int).tolist() if plan.tiled else (0, 0)
+    top, left = map(int, choose_corner(random, mask, rows, np.array(size)) if plan.tiled else (0, 0))
     return _cut(plan, image, mask, Window(top, left, *size), grid)
 
 

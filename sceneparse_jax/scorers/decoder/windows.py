@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
-from sceneparse_jax.data import Image, Rgb
+from sceneparse_jax.data import Image, Mask, Rgb
 from sceneparse_jax.features.grid import ASPECT_STEP, MAX_ASPECT_STEPS
 from sceneparse_jax.scorers.brightness import scale_band, standardise, to_rgb
 from sceneparse_jax.scorers.decoder.plan import MIN_SIDE, DecoderPlan
-from sceneparse_jax.data import Mask
 
 Grid = tuple[int, int]
 Describe = Callable[[Rgb, Grid], Float[np.ndarray, "rows columns D"]]
