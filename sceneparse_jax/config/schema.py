@@ -69,6 +69,7 @@ LAYERED = _within(NETWORK, "a scorer.kind other than boost", lambda c: c.scorer.
 GRID = _within(
     NETWORK, "the decoder or a built-in descriptor", lambda c: DECODER.holds(c) or c.features.descriptor is None
 )
+TUNABLE = _within(DINOV2, "scorer.kind=decoder", DECODER.holds)
 BOOSTING = Scope("scorer.kind=boost, or model=beam", lambda c: c.scorer.kind == "boost" or CRF.holds(c))
 DEFAULT_SEARCH = Scope("search.solver=beam", lambda c: solver_name(c) == "beam")
 PAPER_SEARCH = Scope(
@@ -117,6 +118,7 @@ SETTINGS: dict[str, Setting] = {
     "features.backbone": Setting(
         "facebook/dinov2-small", DINOV2,
         "A DINOv2 model on Hugging Face, or a folder with its `config.json` and `model.safetensors`"),
+    "features.tuning_steps": Setting(0, TUNABLE, "Steps after the decoder's own that also tune the backbone, by LoRA"),
     "features.cells": Setting(
         0, GRID, "Cells in an image's or a tile's grid. 0 follows the data. More find thinner objects, and take longer",
         high=6400),

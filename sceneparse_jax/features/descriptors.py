@@ -39,9 +39,13 @@ class BuiltIn(NamedTuple):
 
 
 def _tokens(image: Rgb, backbone: str, digest: str) -> np.ndarray:
+    return dinov2.tokens(load_backbone(backbone, digest), image)
+
+
+def load_backbone(name: str, digest: str) -> dinov2.Backbone:
+    """Returns the checkpoint, which is read once however many threads ask, if its weights are the expected ones."""
     with _loading:
-        weights = _backbone(backbone, digest)
-    return dinov2.tokens(weights, image)
+        return _backbone(name, digest)
 
 
 @functools.lru_cache(maxsize=1)

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -94,13 +94,18 @@ def load(name: str) -> Backbone:
     return Backbone(stem, blocks, config["num_attention_heads"])
 
 
-def tokens(backbone: Backbone, image: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "rows columns 4*D"]:
-    """The normalised patch tokens at each of DEPTHS, side by side. Both sides are multiples of PATCH."""
+def tokens(backbone: Backbone, image: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "rows columns channels"]:
+    """Returns the normalised patch tokens at each of DEPTHS, side by side. Both sides are multiples of PATCH."""
+    return np.asarray(token_grid(backbone, image))
+
+
+def token_grid(backbone: Backbone, image: Any) -> Float[Array, "rows columns channels"]:
+    """Returns the same as a JAX array. It works under `grad` and `vmap`."""
     states = [_embed(backbone.stem, image)]
     for block in backbone.blocks:  # one small program serves every block, so compiling is quick
         states.append(_block(block, states[-1], backbone.heads))
     chosen = _finish(backbone.stem, [states[round(depth * len(backbone.blocks))] for depth in DEPTHS])
-    return np.asarray(chosen).reshape(image.shape[0] // PATCH, image.shape[1] // PATCH, -1)
+    return chosen.reshape(image.shape[0] // PATCH, image.shape[1] // PATCH, -1)
 
 
 def _bicubic(size: int, source: int) -> Float[np.ndarray, "size source"]:

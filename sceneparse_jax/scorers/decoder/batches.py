@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
     inputs: Inputs
     masks: Int[Any, "B H W"]
-    orientations: Bool[Any, "B 3"]
+    orientations: Bool[Any, "B 3"] | None
 
 
 class Sampler:

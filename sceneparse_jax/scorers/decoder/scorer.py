@@ -14,16 +14,20 @@ from ml_collections import ConfigDict
 
 from sceneparse_jax import optim, training
 from sceneparse_jax.config.schema import SETTINGS, scorer_setting
-from sceneparse_jax.data import Example, Image, Mask, as_image
+from sceneparse_jax.data import Example, Image, Mask, Rgb, as_image
 from sceneparse_jax.errors import DivergenceError, InputError
+from sceneparse_jax.features import dinov2, lora
+from sceneparse_jax.features.descriptors import Descriptor, load_backbone
+from sceneparse_jax.features.grid import fit_to_grid
 from sceneparse_jax.regions import condense, shrunk_shape
-from sceneparse_jax.runtime.run import Run
+from sceneparse_jax.runtime.run import History, Run
 from sceneparse_jax.scorers.brightness import as_picture, for_image
-from sceneparse_jax.scorers.decoder import loss, network, optimiser
+from sceneparse_jax.scorers.decoder import backbone_tuning, loss, network, optimiser
 from sceneparse_jax.scorers.decoder.batches import Sampler
 from sceneparse_jax.scorers.decoder.layers import Params
 from sceneparse_jax.scorers.decoder.plan import DecoderPlan, Limits, choose_plan, scale_in_doubt
 from sceneparse_jax.scorers.decoder.predict import predict_strips
+from sceneparse_jax.scorers.decoder.survey import Reader
 from sceneparse_jax.scorers.decoder.views import Describers, choose_corner, class_rows
 from sceneparse_jax.scorers.decoder.windows import window_layout
 from sceneparse_jax.scorers.scorer import Fitted, Scale, Scorer, Scores, working_pixels
@@ -54,7 +58,7 @@ class PixelScorer(Scorer):
         small = shrunk_shape(image.shape, working_pixels(self.config, tiles))
         fine = max(small, shrunk_shape(image.shape, _FINEST * working), key=math.prod)
         flips = self.config.scorer.average_flips and not training and tiles <= _MOST_FLIPPED_TILES
-        strips = predict_strips(self.params, plan, image, self.descriptor.on_grid, fine, flips)
+        strips = predict_strips(self.params, plan, image, self._describe, fine, flips)
         probabilities, likeliest = condense(strips, fine, small, plan.classes)
         return Scores(as_picture(image, plan.brightness, small), np.log(probabilities + 1e-30), tiles, likeliest)
 
@@ -89,39 +93,63 @@ class PixelScorer(Scorer):
             plan, readers, Describers(functools.partial(descriptor.on_grid, keep=True), descriptor.on_grid), config.seed
         )
         trainer = _trainer(plan.steps, scorer_setting(config, "learning_rate"), config.scorer.weight_decay)
-        noise = np.float32(scorer_setting(config, "noise"))
-        objective, history = Partial(loss.loss, loss.class_weights(plan), noise), []
+        objective = Partial(loss.loss, loss.class_weights(plan), np.float32(scorer_setting(config, "noise")))
+        history: History = []
 
-        def steps(name: str, state: Any, numbers: range, images: range) -> training.Outcome:
-            stage, stage_key = (
-                dataclasses.replace(trainer, name=name, steps=len(numbers)),
-                jax.random.fold_in(key, numbers.start),
-            )
-            task = training.Task(stage, state, stage_key, objective, lambda step: sampler.batch(numbers[step], images))
-            (outcome,) = training.train([task], run)
+        def run_task(task: training.Task) -> training.Outcome:
+            (outcome,) = training.train([task._replace(key=jax.random.fold_in(key, len(history)))], run)
             history.extend(outcome.history)
             if outcome._replace(history=history).diverged:
-                raise DivergenceError(
-                    "The scorer's training diverged. Lower scorer.learning_rate or scorer.weight_decay."
-                )
+                raise DivergenceError("The scorer's training diverged. Lower scorer.learning_rate or its weight_decay.")
             return outcome
+
+        def steps(name: str, state: Any, numbers: range, images: range) -> training.Outcome:
+            stage = dataclasses.replace(trainer, name=name, steps=len(numbers))
+            return run_task(training.Task(stage, state, key, objective, lambda i: sampler.batch(numbers[i], images)))
 
         def scorer(params: Params) -> Scorer:
             return cls(plan=plan, params=jax.device_put(params), **attributes)
 
-        state = trainer.init(
-            key, network.init(key, plan, scorer_setting(config, "hidden"), *sampler.token_statistics())
-        )
-        held_out, first = {}, 0
+        start = network.init(key, plan, scorer_setting(config, "hidden"), *sampler.token_statistics())
+        state, held_out, first = trainer.init(key, start), {}, 0
         if validation and sampler.has_labels(range(len(train))):
             first = max(round(min(config.scorer.fold_effort, 1) * plan.steps), 1)
             outcome = steps("scorer", state, range(first), range(len(train)))
-            state, held_out = (
-                outcome.state,
-                dict.fromkeys((example.name for example in validation), scorer(outcome.params)),
-            )
-        outcome = steps("scorer on all images", state, range(first, plan.steps), range(len(readers)))
-        return Fitted(scorer(outcome.params), held_out, history)
+            state, held_out = outcome.state, dict.fromkeys((each.name for each in validation), scorer(outcome.params))
+        params = steps("scorer on all images", state, range(first, plan.steps), range(len(readers))).params
+        if descriptor.backbone and config.features.tuning_steps:
+            params = run_task(_tuning_task(plan, readers, params, objective, **attributes)).params
+        return Fitted(scorer(params), held_out, history)
+
+    def _describe(self, image: Rgb, grid: tuple[int, int]) -> np.ndarray:
+        if self._tuned_backbone is None:
+            return self.descriptor.on_grid(image, grid)
+        return dinov2.tokens(self._tuned_backbone, fit_to_grid(image, grid, dinov2.PATCH))
+
+    @functools.cached_property
+    def _tuned_backbone(self) -> dinov2.Backbone | None:
+        if not (adapters := backbone_tuning.adapters_of(self.params)):
+            return None
+        return lora.adapted(load_backbone(self.descriptor.backbone, self.descriptor.digest), adapters)
+
+
+def _tuning_task(
+    plan: DecoderPlan,
+    readers: Sequence[Reader],
+    params: Params,
+    objective: Partial,
+    config: ConfigDict,
+    descriptor: Descriptor,
+) -> training.Task:
+    backbone, key = load_backbone(descriptor.backbone, descriptor.digest), jax.random.key(config.seed)
+    trainer = _trainer(config.features.tuning_steps, backbone_tuning.LEARNING_RATE, config.scorer.weight_decay)
+    return training.Task(
+        trainer=dataclasses.replace(trainer, name="backbone"),
+        state=trainer.init(key, backbone_tuning.with_adapters(params, backbone, config.seed)),
+        key=key,
+        loss=backbone_tuning.through_backbone(objective, backbone),
+        batch=backbone_tuning.batches(plan, readers, config.seed),
+    )
 
 
 def plan_for(config: ConfigDict, examples: Sequence[Example], classes: int) -> DecoderPlan:

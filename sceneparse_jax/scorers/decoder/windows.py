@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
     """What the network sees of a window of R rows and C columns of cells, or with a leading axis, of several."""
 
     pixels: Float[np.ndarray, "*B H W bands"]
-    tokens: Float[np.ndarray, "*B R C D"]
+    tokens: Float[Any, "*B R C D"]
     places: Float[np.ndarray, "*B R C 2"]  # from -1 to 1 across the image, and 0 along an axis that may be flipped
 
 
