@@ -1,4 +1,4 @@
-"""Untuned `refine` beside pydensecrf2, on the same weak and strong scores."""
+"""Untuned `refine` beside pydensecrf2, on the same scores: weak ones of three kinds, and strong ones."""
 
 import functools
 import math
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sceneparse_jax.bench import densecrf
 from sceneparse_jax.bench.table import Row
 from sceneparse_jax.config import get_config
-from sceneparse_jax.data import Dataset, Image, Mask, generate_scenes, training_split
+from sceneparse_jax.data import Dataset, Image, Mask, for_display, generate_scenes, training_split
 from sceneparse_jax.features.descriptors import choose_descriptor
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.metrics import Metrics, confusion_matrix
@@ -40,9 +41,15 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
         "pydensecrf2, its example's weights": densecrf.dense_crf,
         "pydensecrf2, milder weights": functools.partial(densecrf.dense_crf, weights=_MILD),
     }
-    features: dict[str, Callable] = {"weak": _color_cells, "strong": descriptor.describe}
-    for quality, cells in features.items():
-        scorer = _fit(cells, train, k)
+    weak, strong = _fit(_color_cells, train, k), _fit(descriptor.describe, train, k)
+    random = np.random.default_rng(0)
+    scorers: dict[str, Callable[[Image], np.ndarray]] = {
+        "weak": weak,
+        "noisy": lambda image: _overconfident(strong(image), random),
+        "blurry": lambda image: gaussian_filter(strong(image), (1.5, 1.5, 0)),
+        "strong": strong,
+    }
+    for quality, scorer in scorers.items():
         cases = [(image, scorer(image), mask) for image, mask in held_out]
         for name, label in contenders.items():
             work = f"refine, {quality} scores, {len(cases)} images"
@@ -53,12 +60,17 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
 
 def _read(data: Dataset, most: int) -> list[Labelled]:
     pairs = (example.read() for example in data.examples[:: math.ceil(len(data) / most)])
-    return [(small := shrink(image, _PIXELS), resize_nearest(mask, small.shape)) for image, mask in pairs]
+    return [(small := shrink(for_display(image), _PIXELS), resize_nearest(mask, small.shape)) for image, mask in pairs]
 
 
 def _color_cells(image: Image) -> np.ndarray:
     color = fit_to_grid(image, grid_shape(image.shape, 1200), 1) / 255
     return np.dstack([color, color**2, *np.indices(color.shape[:2]) / len(color)])
+
+
+def _overconfident(log_probs: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Returns the scores with noise added to each cell, at a third of their temperature."""
+    return 3 * (log_probs + 1.5 * random.standard_normal(log_probs.shape, np.float32))
 
 
 def _fit(cells: Callable[[Image], np.ndarray], train: list[Labelled], classes: int) -> Callable[[Image], np.ndarray]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sceneparse_jax.data import Classes
     from sceneparse_jax.pipeline.refine import Tuning
 
-_MOST_MASKS = 50  # all are in memory at once
+_MOST_MASKS = 50  # all are in memory at once, at a byte for each score
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:

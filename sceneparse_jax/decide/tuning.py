@@ -1,6 +1,6 @@
 """Choosing smoothing and learned rules on B held-out images. What does not clearly help is dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from sceneparse_jax.data.dataset import Classes, Image, Mask
 from sceneparse_jax.decide.labels import Solver, label
 from sceneparse_jax.decide.mean_field import labelling_score, lost_classes, propose_smoothing
 from sceneparse_jax.decide.problem import ScoredRegions, Smoothing
-from sceneparse_jax.regions import Sharpening, sharpen
+from sceneparse_jax.regions.sharpening import UNTUNED, Sharpening, sharpen
 from sceneparse_jax.rules import Evidence, Rule, locate, own_relations
 from sceneparse_jax.runtime.parallel import thread_map
 
@@ -83,19 +83,18 @@ def tune(
     return smoothing, kept, figures
 
 
-def tune_sharpening(held_out: Sequence[tuple[Image, Float[np.ndarray, "h w K"], Mask]]) -> Sharpening:
-    """Returns the best of a few strengths on (image, log-probabilities, mask), or else the default."""
-    choices = [Sharpening(strength) for strength in _STRENGTHS]
+def tune_sharpening(held_out: Iterable[tuple[Image, Float[np.ndarray, "h w K"], Mask]]) -> Sharpening:
+    """Returns the best of a few strengths on (image, log-probabilities, mask), taken in turn, or else `UNTUNED`."""
+    choices = [UNTUNED._replace(strength=strength) for strength in _STRENGTHS]
 
-    def judge(example: tuple[Image, np.ndarray, Mask]) -> list[np.ndarray]:
-        image, log_probs, mask = example
+    def judge(image: Image, log_probs: np.ndarray, mask: Mask) -> list[np.ndarray]:
         found = (sharpen(image, log_probs, choice).argmax(-1) for choice in choices)
         return [metrics.confusion_matrix(mask, labels, log_probs.shape[-1])[:, :-1] for labels in found]
 
-    labelled = [example for example in held_out if (example[2] >= 0).any()]
-    if not labelled:
+    confusions = [judge(*example) for example in held_out if (example[2] >= 0).any()]
+    if not confusions:
         return choices[0]
-    results = np.stack(list(thread_map(judge, labelled, "Tuning the sharpening")), axis=1).astype(float)
+    results = np.stack(confusions, axis=1).astype(float)
     better = [index for index, result in enumerate(results) if clearly_better(result, results[0])]
     return choices[max(better, key=lambda index: labelling_score(results[index].sum(0)), default=0)]
 

@@ -1,14 +1,17 @@
 """Another network's scores in, sharper labels that keep the user's rules out."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Shaped, UInt8
+from scipy.special import log_softmax
 
+from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.config import defaults
-from sceneparse_jax.data import Classes, Image, Mask, as_classes, as_image, from_arrays
+from sceneparse_jax.data import Classes, Image, Mask, Rgb, as_classes, as_image, for_display, from_arrays, no_data
 from sceneparse_jax.decide import (
     HeldOut,
     ScoredRegions,
@@ -22,13 +25,19 @@ from sceneparse_jax.decide import (
 )
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.limits import MAX_REGIONS
-from sceneparse_jax.regions import Sharpening, class_counts, cut, region_means, resize_nearest, sharpen, shrink
+from sceneparse_jax.regions import class_counts, condense, cut, detailed_regions, region_means, resize_nearest, shrink
+from sceneparse_jax.regions.detail import Strips
+from sceneparse_jax.regions.geometry import Regions
+from sceneparse_jax.regions.resize import nearest_indices
+from sceneparse_jax.regions.sharpening import UNTUNED, Sharpening, sharpen, sure_cells, sure_probability
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import RuleSource, as_rules
-from sceneparse_jax.scorers.given import as_log_probs, channels_last
+from sceneparse_jax.scorers.given import as_log_probs, channels_last, settle_kind
 
 WORKING_PIXELS = 2048 * 1536
 WORKING_SCORES = 64_000_000  # pixels × classes
+_STRIP_SCORES = 2**21
+_PACKED = -30 * np.linspace(0, 1, 256, dtype=np.float32) ** 2  # what each byte stands for: finest near the likeliest
 
 ClassSource = Classes | Iterable[str] | None
 
@@ -36,17 +45,31 @@ ClassSource = Classes | Iterable[str] | None
 class Tuning(NamedTuple):
     """What `tune_refine` chooses. The defaults are what `refine` does untuned."""
 
-    sharpening: Sharpening = Sharpening()
+    sharpening: Sharpening = UNTUNED
     smoothing: Smoothing = Smoothing()
 
 
 class Given(NamedTuple):
-    """An image at the working size, and its scores."""
+    """An image and its scores, checked.
 
-    image: Image
-    log_probs: Float[np.ndarray, "h w K"]
+    Attributes:
+        image: The image as 8-bit RGB, at the working size.
+        scores: A view of the scores as they were given, with the classes last.
+        kind: "probabilities" or "logits".
+        classes: The classes of the scores.
+        full_shape: The shape of the image as it was read.
+    """
+
+    image: Rgb
+    scores: Shaped[np.ndarray, "h w C"]
+    kind: str
     classes: Classes
     full_shape: tuple[int, ...]
+
+    def log_probs(self) -> Float[np.ndarray, "rows columns K"]:
+        """Returns the log-probabilities, up to a constant per pixel, at no more than the working size."""
+        shape = tuple(map(min, self.scores.shape[:2], self.image.shape[:2]))
+        return as_log_probs(resize_nearest(self.scores, shape), self.kind)
 
 
 def refine(
@@ -63,7 +86,7 @@ def refine(
     """Sharpens class scores along the image's edges, and finds the likeliest labels that break no rule.
 
     Args:
-        image: An array, a Pillow image or a path.
+        image: An array, a Pillow image or a path, with any bands and depth. Its first three bands guide the borders.
         scores: An array or a `.npy` path: `[H, W, K]` or `[K, H, W]`, probabilities or logits, covering the whole
             image at any resolution. One channel, or `[H, W]`, is a foreground score.
         classes: A name for each channel. By default `class_0`, `class_1`, ...
@@ -74,7 +97,8 @@ def refine(
         solver: As for `parse`. By default, the default search.
 
     Returns:
-        The labels and regions at the image's size, and the regions' scores. There is no tree.
+        The labels and regions at the image's size, and the regions' scores. Pixels with no data are unknown. There
+        is no tree.
 
     Raises:
         InputError: If the image or the scores cannot be read, their form is in doubt, or a rule is wrong.
@@ -86,10 +110,13 @@ def refine(
     image, tuning = as_image(image), tuning or Tuning()
     given = read_given(image, scores, classes, layout, kind)
     held = as_rules(rules, given.classes.names)
-    scored = _scored_regions(given, tuning.sharpening)
+    missing = no_data(image)
+    scored, regions = _scored_regions(given, tuning.sharpening)
+    scored = _with_detail(scored, regions, missing)
     labels = label(scored, given.classes, held, tuning.smoothing, as_solver(solver, defaults()))
     changes = explain(scored, labels, given.classes, held)
-    return Parse(image, given.classes, resize_nearest(scored.regions, image.shape), scored.scores, labels, changes)
+    regions = resize_nearest(regions, image.shape)
+    return Parse(image, given.classes, regions, scored.scores, labels, changes, no_data=missing)
 
 
 def tune_refine(
@@ -123,20 +150,20 @@ def tune_refine(
         >>> tuning, figures = tune_refine([(image, scores, mask)] * 3, classes=data.classes)
     """
     classes = as_classes(classes)
-    labelled: list[tuple[Given, Mask]] = []
+    labelled: list[tuple[Rgb, np.ndarray, Mask, tuple[int, ...]]] = []
     for image, scores, truth in examples:
         image = as_image(image)
         given = read_given(image, scores, classes, layout, kind)
         _, mask = from_arrays([image], [truth], given.classes).examples[0].read()
-        labelled.append((given, resize_nearest(mask, given.image.shape)))
+        labelled.append((given.image, _packed(given.log_probs()), resize_nearest(mask, given.image.shape), image.shape))
     if not labelled:
         raise InputError("there is nothing to tune on: give a few (image, scores, mask)")
-    classes = labelled[0][0].classes
+    classes = given.classes
     held = as_rules(rules, classes.names)
-    sharpening = tune_sharpening([(given.image, given.log_probs, mask) for given, mask in labelled])
+    sharpening = tune_sharpening((image, _PACKED[packed], mask) for image, packed, mask, _ in labelled)
     held_out = []
-    for given, mask in labelled:
-        scored = _scored_regions(given, sharpening)
+    for image, packed, mask, full_shape in labelled:
+        scored = _cut(image, sharpen(image, _PACKED[packed], sharpening), full_shape)
         held_out.append(HeldOut(scored, class_counts(scored.regions, mask, len(classes))))
     smoothing, _, figures = tune(jax.random.key(0), held_out, classes, as_solver(None, defaults()), held)
     return Tuning(sharpening, smoothing), figures
@@ -151,11 +178,60 @@ def read_given(image: Image, scores: Any, classes: ClassSource, layout: str | No
         named = as_classes(["background", "foreground" if named is None else named.names[0]])
     elif named is None:
         named = as_classes([f"class_{index}" for index in range(channels)])
-    small = shrink(image, min(WORKING_PIXELS, WORKING_SCORES // channels))
-    return Given(small, as_log_probs(view, source, kind, small.shape), named, image.shape)
+    small = shrink(for_display(image), min(WORKING_PIXELS, WORKING_SCORES // channels))
+    return Given(small, view, settle_kind(view, source, kind), named, image.shape)
 
 
-def _scored_regions(given: Given, sharpening: Sharpening) -> ScoredRegions:
-    probabilities = sharpen(given.image, given.log_probs, sharpening)
-    regions = cut(given.image, probabilities, most=MAX_REGIONS)  # no tree is built, so a crowd costs little
-    return ScoredRegions(given.image, regions, region_means(regions, probabilities), output_shape=given.full_shape)
+def _packed(log_probs: Float[np.ndarray, "h w K"]) -> UInt8[np.ndarray, "h w K"]:
+    """Returns each score's distance below the likeliest as an index into `_PACKED`, so that many fit in memory."""
+    packed = np.empty(log_probs.shape, np.uint8)
+    for rows in row_blocks(log_probs, _STRIP_SCORES):
+        gaps = log_probs[rows] - log_probs[rows].max(-1, keepdims=True)
+        packed[rows] = np.rint(255 * np.sqrt((gaps / _PACKED[-1]).clip(0, 1)))
+    return packed
+
+
+def _scored_regions(given: Given, sharpening: Sharpening) -> tuple[ScoredRegions, Regions]:
+    """Returns the regions at the working size, and the same regions in as much detail as the scores have."""
+    probabilities = sharpen(given.image, given.log_probs(), sharpening)
+    small, full = given.image.shape[:2], given.full_shape[:2]
+    shape = tuple(map(max, small, given.scores.shape[:2]))
+    if small != full:
+        shape = tuple(map(min, shape, full))
+    if shape == small:
+        scored = _cut(given.image, probabilities, given.full_shape)
+        return scored, scored.regions
+    condensed = condense(_strips(given, probabilities, shape, sharpening), shape, small, len(given.classes))
+    scored = _cut(given.image, condensed.probabilities, given.full_shape)
+    if small == full:  # the scores are larger than the image itself
+        return scored, scored.regions
+    return scored, detailed_regions(scored.regions, scored.scores.argmax(1), condensed.likeliest)
+
+
+def _strips(
+    given: Given, sharpened: Float[np.ndarray, "h w K"], shape: tuple[int, ...], sharpening: Sharpening
+) -> Strips:
+    """Yields log-probabilities of size `shape`: a pixel's own where it is sure, and elsewhere the sharpened ones."""
+    own_rows, own_columns = map(nearest_indices, given.scores.shape[:2], shape)
+    rows, columns = map(nearest_indices, sharpened.shape[:2], shape)
+    sure = sure_probability(np.moveaxis(given.log_probs(), -1, 0), sharpening.sure or 1.0)
+    step = max(_STRIP_SCORES // (shape[1] * len(given.classes)), 1)
+    for top in range(0, shape[0], step):
+        own = as_log_probs(given.scores[own_rows[top : top + step]].take(own_columns, axis=1), given.kind)
+        planes = log_softmax(np.ascontiguousarray(np.moveaxis(own, -1, 0)), axis=0)
+        if sharpening.strength:
+            y, x = np.nonzero(~sure_cells(planes, sure))
+            planes[:, y, x] = np.log(sharpened[rows[top + y], columns[x]].clip(1e-30)).T
+        yield top, np.moveaxis(planes, 0, -1)
+
+
+def _cut(image: Rgb, probabilities: Float[np.ndarray, "H W K"], full_shape: tuple[int, ...]) -> ScoredRegions:
+    regions = cut(image, probabilities, most=MAX_REGIONS)  # no tree is built, so a crowd costs little
+    return ScoredRegions(image, regions, region_means(regions, probabilities), output_shape=full_shape)
+
+
+def _with_detail(scored: ScoredRegions, regions: Regions, missing: Bool[np.ndarray, "H W"] | None) -> ScoredRegions:
+    """Has the rules judged on the pixels that the result will show."""
+    if missing is not None:
+        regions = np.where(missing, np.int16(-1), resize_nearest(regions.astype(np.int16), missing.shape))
+    return scored if regions is scored.regions else dataclasses.replace(scored, detail=regions)

@@ -1,7 +1,7 @@
 """Regions that follow class scores, so that labelling regions loses nothing against labelling pixels."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from PIL import Image as Pillow
 from PIL import ImageFilter
 
@@ -26,7 +26,7 @@ def cut(
     class. Without `keep_all` they join a neighbour, of whatever class, and every region is connected.
     """
     most = max(most, count)
-    likeliest, certainty = probabilities.argmax(-1), probabilities.max(-1)
+    likeliest, certainty = likeliest_class(probabilities), probabilities.max(-1)
     areas = components(likeliest)
     size = np.bincount(areas.ravel())
     if keep_all:
@@ -43,6 +43,19 @@ def cut(
     # With certainty among the colours, the doubtful part of an area becomes a region that a rule can change alone.
     looks = np.dstack([image, (_DOUBT * certainty).astype(np.uint8)])
     return merge(pieces, looks, count, within=areas)
+
+
+def likeliest_class(scores: Float[np.ndarray, "H W K"]) -> Int[np.ndarray, "H W"]:
+    """Returns `scores.argmax(-1)`. Where each class is stored as a plane, it is several times faster."""
+    if scores.strides[-1] == scores.itemsize:
+        return scores.argmax(-1)
+    planes = np.moveaxis(scores, -1, 0)
+    top = planes.max(0)
+    pending, likeliest = np.ones_like(top, bool), np.zeros_like(top, np.int16)
+    for plane in planes[:-1]:
+        pending &= plane != top
+        likeliest += pending
+    return likeliest.astype(np.int32)
 
 
 def _group_small(areas: Regions, likeliest: np.ndarray, count: int, most: int) -> tuple[Regions, int]:

@@ -15,6 +15,8 @@ from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.regions.geometry import Regions
 from sceneparse_jax.regions.resize import nearest_indices
 
+_BLOCK_SCORES = 2**22  # pixels × classes
+
 Strips = Iterable[tuple[int, Float[np.ndarray, "rows W K"]]]  # each one's first row, and its log-probabilities
 
 
@@ -42,11 +44,12 @@ def detailed_regions(regions: Regions, labels: Int[np.ndarray, " n"], likeliest:
     if regions.shape == likeliest.shape:
         return regions
     present, small = np.unique(labels), labels[regions]
-    nearest = [regions[tuple(ndimage.distance_transform_edt(small != k, None, False, True))] for k in present]
-    table, layer = (
-        np.array([regions, *nearest], np.int16),
-        np.zeros(max(likeliest.max(), labels.max()) + np.intp(1), np.intp),
-    )
+    table = np.empty((1 + len(present), *regions.shape), np.int16)  # the region underfoot, then each class's nearest
+    table[0] = regions
+    for nearest, label in zip(table[1:], present, strict=True):
+        indices = ndimage.distance_transform_edt(small != label, return_distances=False, return_indices=True)
+        nearest[:] = regions[tuple(indices)]
+    layer = np.zeros(max(int(likeliest.max()), int(labels.max())) + 1, np.intp)
     layer[present] = 1 + np.arange(len(present))
     rows, columns = (nearest_indices(few, large) for few, large in zip(regions.shape, likeliest.shape, strict=True))
     detailed = np.empty(likeliest.shape, np.int16)
@@ -61,10 +64,23 @@ def _add_missed_objects(probabilities: np.ndarray, likeliest: np.ndarray, certai
     sampled = probabilities.argmax(axis=-1)
     nearby = ndimage.maximum_filter(sampled == np.arange(classes)[:, None, None], (1, 3, 3))
     rows, columns = (nearest_indices(few, large) for few, large in zip(small, likeliest.shape, strict=True))
-    for block in row_blocks(likeliest):
-        y, x = np.nonzero(~nearby[likeliest[block], rows[block, None], columns])
-        at = rows[block][y], columns[x]
-        weight = np.maximum(certainty[block][y, x, None] / 255, 0.51)  # over a half, so that its class is the likeliest
-        probabilities[at] = (1 - weight) * probabilities[at] + weight * (
-            likeliest[block][y, x, None] == np.arange(classes)
-        )
+
+    def write(at: tuple[np.ndarray, np.ndarray], y: np.ndarray, x: np.ndarray) -> None:
+        weight = np.maximum(certainty[y, x, None] / 255, 0.51)  # over a half, so that its class is the likeliest
+        probabilities[at] = (1 - weight) * probabilities[at] + weight * (likeliest[y, x, None] == np.arange(classes))
+
+    example = np.full(classes, -1)  # a pixel of each class
+    for block in row_blocks(likeliest, _BLOCK_SCORES // classes):
+        top, here = block.start, likeliest[block]
+        example[here.ravel()] = top * here.shape[1] + np.arange(here.size)
+        y, x = np.nonzero(~nearby[here, rows[block, None], columns])
+        write((rows[top + y], columns[x]), top + y, x)
+    # Objects that share a pixel of the small copy overwrite each other. A class that is left with none takes the
+    # nearest pixel of a class that has one to spare.
+    sampled = probabilities.argmax(axis=-1)
+    for absent in np.setdiff1d(np.flatnonzero(example >= 0), np.flatnonzero(np.bincount(sampled.ravel()))):
+        y, x = np.divmod(example[[absent]], likeliest.shape[1])
+        spare_y, spare_x = np.nonzero((np.bincount(sampled.ravel()) > 1)[sampled])
+        nearest = np.argsort(np.hypot(spare_y - rows[y], spare_x - columns[x]))[:1]
+        write((spare_y[nearest], spare_x[nearest]), y, x)
+        sampled[spare_y[nearest], spare_x[nearest]] = absent

@@ -13,12 +13,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from PIL import Image as Pillow
 from scipy.ndimage import gaussian_filter
+from scipy.special import expit
 
 from sceneparse_jax.buckets import bucket, pad_to
 from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.regions.cutting import likeliest_class
 from sceneparse_jax.regions.resize import resize_nearest
 
 _BASE_PIXELS = 200 * 200  # the most in the pyramid's smallest level
@@ -26,6 +28,10 @@ _ROUNDS = 4
 _OUTSIDE = 1e4  # a colour so far from any other that padding neither sends nor receives
 _FLOOR = -30.0  # of a log-probability, against the likeliest class
 _PLAUSIBLE = -1.5  # a class that never comes this close to the likeliest is left out of the filtering
+_EDGE = 30  # the least step in a colour channel, of 255, that can be a border inside one cell of the scores
+_DEVIATIONS = 4.5  # the furthest that noise is taken to move a score, in standard deviations
+_NORMAL_QUARTILE = 0.3186  # the lower quartile of a standard normal's magnitude
+_FEWEST_DOUBTFUL = 0.01  # noise that flips cells leaves at least this share in doubt, and a fine pattern does not
 
 Planes = Float[Array, "_C _H _W"]
 Weights = Float[Array, "9 _H _W"]
@@ -41,6 +47,22 @@ class Sharpening(NamedTuple):
     pulls: tuple[float, ...] = (0.0, 0.0, 0.5, 0.6, 0.6, 0.6, 0.8)
     widths: tuple[float, ...] = (20.0, 20.0, 15.0, 10.0, 10.0, 10.0, 10.0)
     carry_width: float = 14.0
+    gain: float = 0.7  # of the pulls, on scores with no doubt
+    doubt_gain: float = 4.0  # added to `gain`, times the mean probability of the other classes
+    sure: float | None = None  # a cell of the scores whose likeliest class is this probable keeps that class
+
+
+# The defaults above are those of saved models, which must go on labelling as they did.
+UNTUNED = Sharpening(
+    crisp=0.8,
+    knee=4.0,
+    pulls=(0.4, 0.4, 0.2, 0.3, 1.35, 1.35, 1.6),
+    widths=(14.0, 14.0, 11.0, 10.0, 10.0, 10.0, 10.0),
+    carry_width=21.0,
+    gain=1.4,
+    doubt_gain=-1.0,
+    sure=0.85,
+)
 
 
 class Level(NamedTuple):
@@ -56,11 +78,12 @@ def sharpen(
     """Probabilities at the image's size. `log_probs`, or logits, cover the whole image at any resolution."""
     if image.shape[0] > image.shape[1]:  # the filter has no direction, and one orientation halves the compiling
         return sharpen(image.swapaxes(0, 1), log_probs.swapaxes(0, 1), settings).swapaxes(0, 1)
+    settings = settings or Sharpening()
     gaps = np.array(np.moveaxis(log_probs, -1, 0), np.float32, order="C")
     gaps = np.maximum(gaps - gaps.max(0), _FLOOR)
     kept, rest = _plausible(gaps)
     height, width = image.shape[:2]
-    unary, settings = _adapt(gaps[kept], height * width, settings or Sharpening())
+    unary, settings = _adapt(gaps[kept], height * width, settings)
     levels = _pyramid(image, unary)
     odds = np.asarray(_infer(levels, settings))[:, :height, :width]
     if len(rest):
@@ -70,7 +93,66 @@ def sharpen(
         odds[kept] = filtered
         for index in rest:
             np.multiply(top, resize_nearest(np.exp(_drawn_in(gaps[index], settings)), image.shape), out=odds[index])
-    return np.moveaxis(odds / odds.sum(0), 0, -1)
+    probabilities = odds / odds.sum(0)
+    if settings.sure is not None:
+        _restore_sure_cells(probabilities, image, gaps, settings.sure)
+    return np.moveaxis(probabilities, 0, -1)
+
+
+def sure_probability(log_probs: Float[np.ndarray, "K h w"], least: float) -> float:
+    """Returns the probability from which a cell is sure: `least`, or more if noise alone could make a wrong cell so.
+
+    The noise is estimated from the diagonal Haar wavelets of the margin between the two likeliest classes. Objects
+    make only a minority of those large, however many they are, and noise makes nearly all of them large.
+    """
+    classes, height, width = log_probs.shape
+    if min(classes, height, width) < 2:
+        return least
+    rows, columns = (np.arange(0, side - 1, side // 48 + 1) for side in (height, width))
+    corners = np.array([log_probs[:, rows[:, None] + y, columns + x] for y in (0, 1) for x in (0, 1)], np.float32)
+    corners = np.maximum(corners - corners.max(1, keepdims=True), _FLOOR)
+    if np.mean(1 / np.exp(corners).sum(1) < least) < _FEWEST_DOUBTFUL:
+        return least
+    pair = np.take_along_axis(corners, np.argsort(corners.sum(0), axis=0)[None, -2:], axis=1)
+    a, b, c, d = margins = pair[:, 1] - pair[:, 0]
+    noise = np.quantile(np.abs(a - b - c + d) / 2, 0.25) / _NORMAL_QUARTILE
+    return max(least, float(expit(np.float64(_DEVIATIONS * noise - np.median(margins)))))
+
+
+def sure_cells(log_probs: Float[np.ndarray, "K h w"], probability: float) -> Bool[np.ndarray, "h w"]:
+    """Returns where the likeliest class has at least this probability. The log-probabilities may lack a constant."""
+    return np.asarray(np.exp(log_probs - log_probs.max(0)).sum(0) < 1 / probability)
+
+
+def _restore_sure_cells(
+    probabilities: Float[np.ndarray, "K H W"],
+    image: Image,
+    gaps: Float[np.ndarray, "K h w"],
+    least: float,
+) -> None:
+    """Gives a sure cell of the scores its own probabilities back, if its class has lost most of its pixels.
+
+    A cell that an edge runs through is left as it is: its class has not been erased, but has found its border.
+    """
+    sure = sure_cells(gaps, sure_probability(gaps, least))
+    if not sure.any():
+        return
+    cell = resize_nearest(np.arange(sure.size, dtype=np.int32).reshape(sure.shape), image.shape)
+    own = np.where(sure, likeliest_class(np.moveaxis(gaps, 0, -1)), -1).ravel()
+    wanted = own.take(cell)
+    lost = (wanted >= 0) & (likeliest_class(np.moveaxis(probabilities, 0, -1)) != wanted)
+    touched = np.zeros(sure.size, bool)
+    touched[cell[lost]] = True
+    y, x = np.nonzero(touched.take(cell))
+    cells, index = np.unique(cell[y, x], return_inverse=True)
+    side = 2 * index + lost[y, x]
+    counts, *sums = (np.bincount(side, each, 2 * len(cells)).reshape(-1, 2) for each in (None, *image[y, x].T))
+    contrast = np.abs(np.diff(np.array(sums) / np.maximum(counts, 1))).max((0, 2))
+    held, gone = counts.T
+    restored = ((gone > held) & ((held == 0) | (contrast < _EDGE)))[index]
+    y, x = y[restored], x[restored]
+    odds = np.exp(gaps.reshape(len(gaps), -1)[:, cell[y, x]])
+    probabilities[:, y, x] = odds / odds.sum(0)
 
 
 def _drawn_in(gaps: np.ndarray, settings: Sharpening) -> np.ndarray:
@@ -96,7 +178,8 @@ def _adapt(
         flicker = np.mean((blurred.argmax(0) != unary.argmax(0)) & (doubt > 0.1))
         crisp = np.interp(flicker, (0.08, 0.2), (settings.crisp, -0.5))
         unary += float(max(settings.strength * crisp, -1)) * (unary - blurred)
-    return unary, settings._replace(strength=settings.strength * min(0.7 + 4 * float(doubt.mean()), 2.5))
+    gain = min(settings.gain + settings.doubt_gain * float(doubt.mean()), 2.5)
+    return unary, settings._replace(strength=settings.strength * gain)
 
 
 def _pyramid(image: Image, scores: Float[np.ndarray, "K h w"]) -> list[Level]:

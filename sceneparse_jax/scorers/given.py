@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.limits import MAX_CLASSES
-from sceneparse_jax.regions import resize_nearest
 
 LAYOUTS = ("hwk", "khw")
 KINDS = ("probabilities", "logits")
@@ -17,7 +16,7 @@ KINDS = ("probabilities", "logits")
 
 def channels_last(
     scores: Any, image_shape: tuple[int, ...], classes: int | None, layout: str | None
-) -> tuple[Float[np.ndarray, "h w C"], str]:
+) -> tuple[Shaped[np.ndarray, "h w C"], str]:
     """A view of an array or of a `.npy` file with the classes last, and a name for it in messages."""
     source = str(scores) if isinstance(scores, str | os.PathLike) else "the scores"
     array = _read(Path(scores)) if isinstance(scores, str | os.PathLike) else np.asarray(scores)
@@ -56,25 +55,28 @@ def channels_last(
     return view, source
 
 
-def as_log_probs(
-    scores: Float[np.ndarray, "h w C"], source: str, kind: str | None, largest: tuple[int, ...]
-) -> Float[np.ndarray, "rows columns K"]:
-    """Up to a constant per pixel, and no larger than `largest`. One channel becomes background and foreground."""
+def settle_kind(scores: Shaped[np.ndarray, "h w C"], source: str, kind: str | None) -> str:
+    """Checks the values of the scores, and returns which of `KINDS` they are."""
     if kind not in (None, *KINDS):
         raise InputError(f"kind {kind!r} is unknown: choose one of {', '.join(KINDS)}")
     low, high = float(scores.min()), float(scores.max())
     if np.isnan(low) or high == np.inf:
         raise InputError(f"{source}: holds {'NaN' if np.isnan(low) else 'infinity'}; save finite scores, in float32")
-    shape = (min(scores.shape[0], largest[0]), min(scores.shape[1], largest[1]))
-    values = resize_nearest(scores, shape).astype(np.float32)
-    single = values.shape[2] == 1
+    single = scores.shape[2] == 1
     if single and high > 1 and scores.dtype.kind in "iu":
         raise InputError(f"{source}: holds whole numbers up to {high:g}, like a mask; give scores, as floats")
-    if (kind or _kind(_sample(values), low, high, source)) == "logits":
+    kind = kind or _kind(_sample(scores), low, high, source)
+    if kind == "probabilities" and (low < -0.25 or (single and high > 1.25)):  # bicubic resizing overshoots by less
+        raise InputError(f"{source}: runs from {low:g} to {high:g}, so it is not probabilities; scale it to 0-1")
+    return kind
+
+
+def as_log_probs(scores: Shaped[np.ndarray, "h w C"], kind: str) -> Float[np.ndarray, "h w K"]:
+    """Returns log-probabilities, up to a constant per pixel. One channel becomes background and foreground."""
+    values, single = scores.astype(np.float32, copy=False), scores.shape[2] == 1
+    if kind == "logits":
         values = values.clip(-1e30)
         return np.dstack([np.zeros_like(values), values]) if single else values
-    if low < -0.25 or (single and high > 1.25):  # bicubic resizing overshoots by less
-        raise InputError(f"{source}: runs from {low:g} to {high:g}, so it is not probabilities; scale it to 0-1")
     return np.log((np.dstack([1 - values, values]) if single else values).clip(1e-12))
 
 
@@ -103,7 +105,7 @@ def _kind(sample: Float[np.ndarray, "P C"], low: float, high: float, source: str
     return "logits"
 
 
-def _sample(scores: Float[np.ndarray, "h w C"]) -> Float[np.ndarray, "P C"]:
+def _sample(scores: Shaped[np.ndarray, "h w C"]) -> Float[np.ndarray, "P C"]:
     rows, columns, channels = scores.shape
     return scores[:: rows // 16 + 1, :: columns // 16 + 1].reshape(-1, channels).astype(np.float32)
 

@@ -8,5 +8,5 @@ pytestmark = pytest.mark.slow
 def test_the_benchmark_shows_refine_gaining_on_weak_scores():
     rows = refine.run(None, quick=True)
     weak = {row.contender: row.figures for row in rows if "weak" in row.work}
-    assert len(rows) == 8
+    assert len(rows) == 16
     assert weak["sceneparse"]["pixel accuracy"] > weak["scores alone"]["pixel accuracy"]

@@ -137,3 +137,50 @@ def test_tuning_on_masks_saves_what_the_image_does_not_show(folder):
     assert run(folder, "plain") == run(folder, "tuned", f"--masks={folder / 'masks'}") == 0
     plain, tuned = (np.mean(np.equal(read(folder, out), read(folder, "masks"))) for out in ("plain", "tuned"))
     assert plain < tuned == 1
+
+
+def test_a_crowd_of_faint_sure_cells_is_kept_whole():
+    inside = np.arange(200) % 4 < 2
+    mask = np.outer(inside, inside)  # 2,500 cells, which is more than there can be regions
+    found = sp.refine((100 + 5 * mask).astype(np.uint8), np.where(mask, 0.9, 0.01))
+    np.testing.assert_array_equal(found.labels, mask)
+
+
+def test_scores_larger_than_the_working_size_keep_a_thin_line_and_their_rules(monkeypatch):
+    monkeypatch.setattr(refining, "WORKING_PIXELS", 48 * 64)
+    mask = np.eye(240, 320, 7, int)
+    mask[100, 200:202] = 2, 3
+    image, logits = np.zeros((240, 320), np.uint8), 4.0 * np.eye(8)[mask]
+    np.testing.assert_array_equal(sp.refine(image, logits).labels, mask)
+    ruled = sp.refine(image, logits, classes=NAMES, rules=[("c", "touching", "d")]).labels
+    assert not holds(ruled, 2, "touching", 3) and (ruled[mask == 1] == 1).all()
+
+
+def test_a_line_survives_in_scores_larger_than_the_image():
+    scores = np.full((192, 256), 0.01)
+    scores[:, 100] = 0.95
+    labels = sp.refine(np.zeros((48, 64), np.uint8), scores).labels
+    np.testing.assert_array_equal(labels, np.tile(np.arange(64) == 25, (48, 1)))
+
+
+@pytest.mark.parametrize(("bands", "dtype"), [(1, np.uint16), (2, np.float32), (7, np.uint16)])
+def test_any_bands_and_depth_guide_the_borders_and_stay_in_the_result(bands, dtype):
+    image = (np.random.default_rng(0).integers(0, 9, (48, 64, bands)) + 300).astype(dtype)
+    image[:, 29:] += 900
+    found = sp.refine(image, np.tile(np.linspace(-3, 3, 8), (6, 1)))  # these cross at column 32
+    assert found.image.dtype == dtype and (found.labels == (np.arange(64) >= 29)).all()
+    np.testing.assert_array_equal(found.image, image)
+
+
+def test_pixels_with_no_data_are_unknown_and_break_no_rule():
+    image, mask = np.ones((48, 64), np.float32), np.zeros((48, 64), int)
+    image[:, 30:34], mask[:, 32:] = np.nan, 1
+    found = sp.refine(image, 4.0 * np.eye(8)[mask], classes=NAMES, rules=[("a", "touching", "b")])
+    np.testing.assert_array_equal(found.no_data, np.isnan(image))
+    np.testing.assert_array_equal(found.labels[~found.no_data], mask[~found.no_data])
+
+
+def test_packed_scores_keep_their_likeliest_class_and_nearly_their_probabilities():
+    unpacked = refining._PACKED[refining._packed(LOGITS)]
+    np.testing.assert_array_equal(unpacked.argmax(-1), LOGITS.argmax(-1))
+    np.testing.assert_allclose(softmax(unpacked, -1), softmax(LOGITS, -1), atol=0.01)
