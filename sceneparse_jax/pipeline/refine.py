@@ -28,7 +28,7 @@ from sceneparse_jax.limits import MAX_REGIONS
 from sceneparse_jax.regions import class_counts, condense, cut, detailed_regions, region_means, resize_nearest, shrink
 from sceneparse_jax.regions.detail import Strips
 from sceneparse_jax.regions.geometry import Regions
-from sceneparse_jax.regions.resize import nearest_indices
+from sceneparse_jax.regions.resize import nearest_indices, without_pixels
 from sceneparse_jax.regions.sharpening import UNTUNED, Sharpening, sharpen, sure_cells, sure_probability
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import RuleSource, as_rules
@@ -185,7 +185,7 @@ def read_given(image: Image, scores: Any, classes: ClassSource, layout: str | No
 def _packed(log_probs: Float[np.ndarray, "h w K"]) -> UInt8[np.ndarray, "h w K"]:
     """Returns each score's distance below the likeliest as an index into `_PACKED`, so that many fit in memory."""
     packed = np.empty(log_probs.shape, np.uint8)
-    for rows in row_blocks(log_probs, _STRIP_SCORES):
+    for rows in row_blocks(log_probs.shape, _STRIP_SCORES):
         gaps = log_probs[rows] - log_probs[rows].max(-1, keepdims=True)
         packed[rows] = np.rint(255 * np.sqrt((gaps / _PACKED[-1]).clip(0, 1)))
     return packed
@@ -233,5 +233,5 @@ def _cut(image: Rgb, probabilities: Float[np.ndarray, "H W K"], full_shape: tupl
 def _with_detail(scored: ScoredRegions, regions: Regions, missing: Bool[np.ndarray, "H W"] | None) -> ScoredRegions:
     """Has the rules judged on the pixels that the result will show."""
     if missing is not None:
-        regions = np.where(missing, np.int16(-1), resize_nearest(regions.astype(np.int16), missing.shape))
+        regions = without_pixels(regions, missing)
     return scored if regions is scored.regions else dataclasses.replace(scored, detail=regions)

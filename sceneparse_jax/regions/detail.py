@@ -53,7 +53,7 @@ def detailed_regions(regions: Regions, labels: Int[np.ndarray, " n"], likeliest:
     layer[present] = 1 + np.arange(len(present))
     rows, columns = (nearest_indices(few, large) for few, large in zip(regions.shape, likeliest.shape, strict=True))
     detailed = np.empty(likeliest.shape, np.int16)
-    for block in row_blocks(likeliest):
+    for block in row_blocks(likeliest.shape):
         detailed[block] = table[layer[likeliest[block]], rows[block, None], columns]
     return detailed
 
@@ -70,7 +70,7 @@ def _add_missed_objects(probabilities: np.ndarray, likeliest: np.ndarray, certai
         probabilities[at] = (1 - weight) * probabilities[at] + weight * (likeliest[y, x, None] == np.arange(classes))
 
     example = np.full(classes, -1)  # a pixel of each class
-    for block in row_blocks(likeliest, _BLOCK_SCORES // classes):
+    for block in row_blocks(likeliest.shape, _BLOCK_SCORES // classes):
         top, here = block.start, likeliest[block]
         example[here.ravel()] = top * here.shape[1] + np.arange(here.size)
         y, x = np.nonzero(~nearby[here, rows[block, None], columns])

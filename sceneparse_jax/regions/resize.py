@@ -1,9 +1,10 @@
 """Down to a working size and back. Enlarging only repeats rows and columns, so it keeps every relation."""
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image as Pillow
 
-from sceneparse_jax.data.dataset import Image
+from sceneparse_jax.data.dataset import Rgb
 
 
 def shrunk_shape(shape: tuple[int, ...], max_pixels: float) -> tuple[int, int]:
@@ -16,7 +17,7 @@ def shrunk_shape(shape: tuple[int, ...], max_pixels: float) -> tuple[int, int]:
     return height, min(max(int(width * scale), 1), most // height)
 
 
-def shrink(image: Image, max_pixels: int) -> Image:
+def shrink(image: Rgb, max_pixels: int) -> Rgb:
     """Returns an 8-bit RGB image at its `shrunk_shape`."""
     shape = shrunk_shape(image.shape, max_pixels)
     return (
@@ -39,3 +40,14 @@ def resize_nearest(index_map: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if len(rows) < len(index_map):  # reads only the pixels that are kept
         return index_map[np.ix_(rows, columns)]
     return index_map.take(columns, axis=1).take(rows, axis=0)
+
+
+def without_pixels(index_map: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Returns the map at the size of `missing`, with -1 where that is true."""
+    return np.where(missing, np.int16(-1), resize_nearest(index_map.astype(np.int16), missing.shape))
+
+
+def enlarge(log_probs: Float[np.ndarray, "h w K"], shape: tuple[int, ...]) -> Float[np.ndarray, "K H W"]:
+    """Resizes scores bilinearly, as a network's own last layer would."""
+    planes, size = np.moveaxis(log_probs, -1, 0).astype(np.float32), (shape[1], shape[0])
+    return np.stack([np.asarray(Pillow.fromarray(plane).resize(size, Pillow.Resampling.BILINEAR)) for plane in planes])
