@@ -185,7 +185,7 @@ def read_given(image: Image, scores: Any, classes: ClassSource, layout: str | No
 def _packed(log_probs: Float[np.ndarray, "h w K"]) -> UInt8[np.ndarray, "h w K"]:
     """Returns each score's distance below the likeliest as an index into `_PACKED`, so that many fit in memory."""
     packed = np.empty(log_probs.shape, np.uint8)
-    for rows in row_blocks(log_probs.shape, _STRIP_SCORES):
+    for rows in row_blocks((len(log_probs), log_probs[0].size)):
         gaps = log_probs[rows] - log_probs[rows].max(-1, keepdims=True)
         packed[rows] = np.rint(255 * np.sqrt((gaps / _PACKED[-1]).clip(0, 1)))
     return packed

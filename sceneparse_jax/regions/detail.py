@@ -15,8 +15,6 @@ from sceneparse_jax.buckets import row_blocks
 from sceneparse_jax.regions.geometry import Regions
 from sceneparse_jax.regions.resize import nearest_indices
 
-_BLOCK_SCORES = 2**22  # pixels × classes
-
 Strips = Iterable[tuple[int, Float[np.ndarray, "rows W K"]]]  # each one's first row, and its log-probabilities
 
 
@@ -70,7 +68,7 @@ def _add_missed_objects(probabilities: np.ndarray, likeliest: np.ndarray, certai
         probabilities[at] = (1 - weight) * probabilities[at] + weight * (likeliest[y, x, None] == np.arange(classes))
 
     example = np.full(classes, -1)  # a pixel of each class
-    for block in row_blocks(likeliest.shape, _BLOCK_SCORES // classes):
+    for block in row_blocks((len(likeliest), likeliest.shape[1] * classes)):  # each missed pixel takes K scores
         top, here = block.start, likeliest[block]
         example[here.ravel()] = top * here.shape[1] + np.arange(here.size)
         y, x = np.nonzero(~nearby[here, rows[block, None], columns])

@@ -77,6 +77,6 @@ def test_a_crowd_gets_more_regions_up_to_the_most():
     mask = np.zeros((80, 80), int)
     mask[1::4, 1::4] = 1
     image, probabilities = np.zeros((80, 80, 3), np.uint8), np.eye(2, dtype=np.float32)[mask]
-    assert regions.cut(image, probabilities).max() + 1 == 256
+    assert regions.cut(image, probabilities, keep_all=False).max() + 1 == 256
     found = regions.cut(image, probabilities, most=2048)
     np.testing.assert_array_equal(regions.region_means(found, probabilities).argmax(1)[found], mask)
