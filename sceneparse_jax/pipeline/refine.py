@@ -29,7 +29,7 @@ from sceneparse_jax.regions import class_counts, condense, cut, detailed_regions
 from sceneparse_jax.regions.detail import Strips
 from sceneparse_jax.regions.geometry import Regions
 from sceneparse_jax.regions.resize import nearest_indices, without_pixels
-from sceneparse_jax.regions.sharpening import UNTUNED, Sharpening, sharpen, sure_cells, sure_probability
+from sceneparse_jax.regions.sharpening import UNTUNED, Sharpening, measure_noise, sharpen, sure_cells
 from sceneparse_jax.results import Parse
 from sceneparse_jax.rules import RuleSource, as_rules
 from sceneparse_jax.scorers.given import as_log_probs, channels_last, settle_kind
@@ -214,7 +214,7 @@ def _strips(
     """Yields log-probabilities of size `shape`: a pixel's own where it is sure, and elsewhere the sharpened ones."""
     own_rows, own_columns = map(nearest_indices, given.scores.shape[:2], shape)
     rows, columns = map(nearest_indices, sharpened.shape[:2], shape)
-    sure = sure_probability(np.moveaxis(given.log_probs(), -1, 0), sharpening.sure or 1.0)
+    sure = measure_noise(np.moveaxis(given.log_probs(), -1, 0)).sure_probability(sharpening.sure or 1.0)
     step = max(_STRIP_SCORES // (shape[1] * len(given.classes)), 1)
     for top in range(0, shape[0], step):
         own = as_log_probs(given.scores[own_rows[top : top + step]].take(own_columns, axis=1), given.kind)

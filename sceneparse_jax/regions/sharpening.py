@@ -31,6 +31,7 @@ _PLAUSIBLE = -1.5  # a class that never comes this close to the likeliest is lef
 _EDGE = 30  # the least step in a colour channel, of 255, that can be a border inside one cell of the scores
 _DEVIATIONS = 4.5  # the furthest that noise is taken to move a score, in standard deviations
 _NORMAL_QUARTILE = 0.3186  # the lower quartile of a standard normal's magnitude
+_DOUBTFUL = 0.8  # a cell whose likeliest class is less probable than this is in doubt
 _FEWEST_DOUBTFUL = 0.01  # noise that flips cells leaves at least this share in doubt, and a fine pattern does not
 
 Planes = Float[Array, "_C _H _W"]
@@ -49,6 +50,7 @@ class Sharpening(NamedTuple):
     carry_width: float = 14.0
     gain: float = 0.7  # of the pulls, on scores with no doubt
     doubt_gain: float = 4.0  # added to `gain`, times the mean probability of the other classes
+    noise_gain: float = 0.0  # the pulls grow by this share for each logit of noise, up to threefold
     sure: float | None = None  # a cell of the scores whose likeliest class is this probable keeps that class
 
 
@@ -61,8 +63,20 @@ UNTUNED = Sharpening(
     carry_width=21.0,
     gain=1.4,
     doubt_gain=-1.0,
+    noise_gain=0.35,
     sure=0.85,
 )
+
+
+class Noise(NamedTuple):
+    """The noise in the margin of the likeliest class over the next, in logits."""
+
+    deviation: float = 0.0  # from cell to cell
+    margin: float = 0.0  # the median
+
+    def sure_probability(self, least: float) -> float:
+        """Returns the probability from which a cell is sure: `least`, or more if noise could make a wrong cell so."""
+        return max(least, float(expit(_DEVIATIONS * self.deviation - self.margin)))
 
 
 class Level(NamedTuple):
@@ -83,7 +97,9 @@ def sharpen(
     gaps = np.maximum(gaps - gaps.max(0), _FLOOR)
     kept, rest = _plausible(gaps)
     height, width = image.shape[:2]
+    noise = measure_noise(gaps) if settings.noise_gain or settings.sure else Noise()
     unary, settings = _adapt(gaps[kept], height * width, settings)
+    settings = settings._replace(strength=settings.strength * min(1 + settings.noise_gain * noise.deviation, 3))
     levels = _pyramid(image, unary)
     odds = np.asarray(_infer(levels, settings))[:, :height, :width]
     if len(rest):
@@ -95,28 +111,26 @@ def sharpen(
             np.multiply(top, resize_nearest(np.exp(_drawn_in(gaps[index], settings)), image.shape), out=odds[index])
     probabilities = odds / odds.sum(0)
     if settings.sure is not None:
-        _restore_sure_cells(probabilities, image, gaps, settings.sure)
+        _restore_sure_cells(probabilities, image, gaps, sure_cells(gaps, noise.sure_probability(settings.sure)))
     return np.moveaxis(probabilities, 0, -1)
 
 
-def sure_probability(log_probs: Float[np.ndarray, "K h w"], least: float) -> float:
-    """Returns the probability from which a cell is sure: `least`, or more if noise alone could make a wrong cell so.
+def measure_noise(log_probs: Float[np.ndarray, "K h w"]) -> Noise:
+    """Estimates the noise from the diagonal Haar wavelets of the margin between the two likeliest classes.
 
-    The noise is estimated from the diagonal Haar wavelets of the margin between the two likeliest classes. Objects
-    make only a minority of those large, however many they are, and noise makes nearly all of them large.
+    Objects make only some of those large, however many they are, and noise makes nearly all of them large.
     """
     classes, height, width = log_probs.shape
     if min(classes, height, width) < 2:
-        return least
-    rows, columns = (np.arange(0, side - 1, side // 48 + 1) for side in (height, width))
+        return Noise()
+    rows, columns = (np.arange(0, side - 1, side // 32 + 1) for side in (height, width))
     corners = np.array([log_probs[:, rows[:, None] + y, columns + x] for y in (0, 1) for x in (0, 1)], np.float32)
     corners = np.maximum(corners - corners.max(1, keepdims=True), _FLOOR)
-    if np.mean(1 / np.exp(corners).sum(1) < least) < _FEWEST_DOUBTFUL:
-        return least
+    if np.mean(1 / np.exp(corners).sum(1) < _DOUBTFUL) < _FEWEST_DOUBTFUL:
+        return Noise()
     pair = np.take_along_axis(corners, np.argsort(corners.sum(0), axis=0)[None, -2:], axis=1)
     a, b, c, d = margins = pair[:, 1] - pair[:, 0]
-    noise = np.quantile(np.abs(a - b - c + d) / 2, 0.25) / _NORMAL_QUARTILE
-    return max(least, float(expit(np.float64(_DEVIATIONS * noise - np.median(margins)))))
+    return Noise(float(np.quantile(np.abs(a - b - c + d) / 2, 0.25)) / _NORMAL_QUARTILE, float(np.median(margins)))
 
 
 def sure_cells(log_probs: Float[np.ndarray, "K h w"], probability: float) -> Bool[np.ndarray, "h w"]:
@@ -128,13 +142,12 @@ def _restore_sure_cells(
     probabilities: Float[np.ndarray, "K H W"],
     image: Image,
     gaps: Float[np.ndarray, "K h w"],
-    least: float,
+    sure: Bool[np.ndarray, "h w"],
 ) -> None:
     """Gives a sure cell of the scores its own probabilities back, if its class has lost most of its pixels.
 
     A cell that an edge runs through is left as it is: its class has not been erased, but has found its border.
     """
-    sure = sure_cells(gaps, sure_probability(gaps, least))
     if not sure.any():
         return
     cell = resize_nearest(np.arange(sure.size, dtype=np.int32).reshape(sure.shape), image.shape)
@@ -170,7 +183,7 @@ def _plausible(gaps: Float[np.ndarray, "K h w"]) -> tuple[Int[np.ndarray, " kept
 def _adapt(
     gaps: Float[np.ndarray, "K h w"], pixels: int, settings: Sharpening
 ) -> tuple[Float[np.ndarray, "K h w"], Sharpening]:
-    """The scores to start from and the pull on them. Doubtful scores are pulled harder, and flickering ones blurred."""
+    """The scores to start from and the pull on them. Doubt sets the pull, and flickering scores are blurred."""
     unary = _drawn_in(gaps, settings)
     doubt = 1 - 1 / np.exp(gaps).sum(0)
     if 4 * doubt.size < pixels:  # finer scores are averaged by the pyramid
