@@ -27,6 +27,13 @@ def tiny_config():
     return _tiny_config()
 
 
+@pytest.fixture
+def cell_config():
+    from sceneparse_jax.config import variant
+
+    return variant(_tiny_config(), {"scorer.kind": "head", "scorer.views": 0})
+
+
 def _tiny_config():
     from sceneparse_jax.config import override
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from jax.tree_util import Partial
-from twins import vit
+from twins import discs, vit
 
 import sceneparse_jax
 from sceneparse_jax import crf, rnn, training
@@ -22,6 +22,8 @@ from sceneparse_jax.pipeline import fit
 from sceneparse_jax.regions import Sharpening, sharpening
 from sceneparse_jax.runtime.devices import device_mesh
 from sceneparse_jax.scorers import boost, head, unaries
+from sceneparse_jax.scorers.decoder import backbone_tuning, loss, network, predict, scorer
+from sceneparse_jax.scorers.decoder.plan import Limits, choose_plan
 
 pytestmark = pytest.mark.slow
 
@@ -53,18 +55,30 @@ def image_kernels(folder):
 
 
 def scorer_kernels(_):
-    scorer = head.Head(floats(5), floats(5), floats(5, 4), floats(4), floats(4, 3), floats(3))
-    yield head.log_probabilities, scorer, floats(6, 5)
-    yield head._moments, scorer, floats(6, 5), floats(6, 3)
-    trainer, layers = head._adamw(0.1, 0.1, 25), {"hidden": scorer.hidden}
+    weights = head.Head(floats(5), floats(5), floats(5, 4), floats(4), floats(4, 3), floats(3))
+    yield head.log_probabilities, weights, floats(6, 5)
+    yield head._moments, weights, floats(6, 5), floats(6, 3)
+    trainer, layers = head._adamw(0.1, 0.1, 25), {"hidden": weights.hidden}
     batch, key = (floats(6, 5), floats(6, 5), floats(6, 3)), jax.random.key(0)
-    yield one_step(training.Task(trainer, trainer.init(key, layers), key, Partial(head._loss, scorer), lambda _: batch))
+    yield one_step(training.Task(trainer, trainer.init(key, layers), key, Partial(head._loss, weights), lambda _: batch))
     forest = boost.Forest(ints(2, 3), floats(2, 3), ints(2, 3, 2), floats(2, 3), ints(2), floats(3))
     yield boost.log_probabilities, forest, floats(6, 5)
 
 
-def one_step(task):
-    step = functools.partial(training.trainer_step, chunk=2, mesh=device_mesh())
+def decoder_kernels(folder):
+    backbone, key = dinov2.load(str(vit.write_checkpoint(folder))), jax.random.key(0)
+    plan = choose_plan(discs.READERS[:2], 3, Limits(altered_views=1))
+    params = network.init(key, plan, 8, floats(4 * vit.WIDTH), floats(4 * vit.WIDTH))
+    trainer, batches = scorer._trainer(10, 0.1, 0.1), backbone_tuning.batches(plan, discs.READERS[:2], 0)
+    tuning = backbone_tuning.through_backbone(Partial(loss.loss, floats(3), np.float32(0.1)), backbone)
+    state = trainer.init(key, backbone_tuning.with_adapters(params, backbone, 0))
+    yield one_step(training.Task(trainer, state, key, tuning, batches), mesh=None)
+    inputs = jax.tree.map(lambda part: part[0], batches(0).inputs)
+    yield predict._logits, params, inputs._replace(tokens=floats(*plan.grid, 4 * vit.WIDTH))
+
+
+def one_step(task, **changes):
+    step = functools.partial(training.trainer_step, chunk=2, **{"mesh": device_mesh()} | changes)
     return step, 0, task.state, training.bind(task), task.batch(0), True
 
 
@@ -75,7 +89,7 @@ def network_kernels(_):
     params = jax.tree.map(lambda x: floats(*x.shape), jax.eval_shape(init, jax.random.key(0)))
     yield init, jax.random.key(0)
     yield functools.partial(objectives.cache_logits, mesh=mesh), params, stacked
-    yield objectives.quality_at_scales, jax.eval_shape(objectives.cache_logits, params, stacked), floats(2)
+    yield objectives.quality_at_scale, jax.eval_shape(objectives.cache_logits, params, stacked), floats()
     yield objectives.solve_label_layer, params, stacked
     yield fit._fitness, network_training.network_loss(resolve({})), stacked, params
     for changes in ({}, {"gradient.method": "lbfgs", "gradient.risk": "margin"}):
@@ -112,7 +126,7 @@ def jitted_functions():
 
 def test_every_kernel_lowers_for_cuda_and_tpu(tmp_path):
     lowered = set()
-    for kernels in (image_kernels, scorer_kernels, network_kernels, search_kernels):
+    for kernels in (image_kernels, scorer_kernels, decoder_kernels, network_kernels, search_kernels):
         for kernel, *arguments in kernels(tmp_path):
             program = export(kernel, *arguments)
             lowered |= set(re.findall(r"jit\((\w+)\)", program))

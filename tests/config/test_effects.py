@@ -18,12 +18,14 @@ pytestmark = pytest.mark.slow
 DATA = sp.generate_scenes(14, seed=0, size=(48, 64))
 SMALL = {"features.kind": "bank", "features.cells": 48, "scorer.hidden": 8, "scorer.min_steps": 25, "scorer.folds": 2}
 SMALL |= {"scorer.epochs": 40.0, "scorer.rounds": 2, "regions.count": 24, "rnn.hidden": 4, "gradient.steps": 4}
-SMALL |= {"pso.particles": 4, "pso.iterations": 6}
+SMALL |= {"pso.particles": 4, "pso.iterations": 6, "scorer.kind": "head", "regions.sharpening": 1.0}
+DECODER = SMALL | {"scorer.kind": "decoder", "scorer.epochs": 0.3, "scorer.min_steps": 10, "scorer.views": 400}
 BASES = {  # each setting is tried on the first of these that reads it
     "network": SMALL,
     "paper": SMALL | {"gradient.method": "none", "pso.mode": "weights", "pso.images_per_step": 4},
     "beam": SMALL | {"model": "beam", "regions.method": "slic"},
-    "dinov2": SMALL | {"features.kind": "dinov2"},
+    "decoder": DECODER,
+    "dinov2": DECODER | {"features.kind": "dinov2"},
 }
 CHANGES = {  # any other number is halved, and a truth value turned over
     "seed": 1,
@@ -34,7 +36,10 @@ CHANGES = {  # any other number is halved, and a truth value turned over
     "image.tile": 40,
     "features.kind": "texture",
     "features.descriptor": lambda image: image[::8, ::8] / 255,
+    "features.tuning_steps": 1,
     "scorer.kind": "closed_form",
+    "scorer.learning_rate": 1e-3,
+    "scorer.noise": 0.5,
     "scorer.samples": 300,
     "scorer.views": 30,
     "scorer.folds": 3,
@@ -106,7 +111,13 @@ def test_each_setting_changes_something(name, folder):
     assert behaviour(override(config, {name: changed(name, config, folder)}), folder) != unchanged(base, folder)
 
 
-@pytest.mark.parametrize("base", ["network", "paper", "beam"])
+@pytest.mark.parametrize("name", [name for name in settings_read(resolve(DECODER)) if name.startswith("scorer.")])
+def test_each_setting_of_the_scorer_changes_the_decoder(name, folder):
+    config = base_config("decoder", folder)
+    assert behaviour(override(config, {name: changed(name, config, folder)}), folder) != unchanged("decoder", folder)
+
+
+@pytest.mark.parametrize("base", ["network", "paper", "beam", "decoder"])
 def test_the_settings_that_are_not_read_change_nothing(base, folder):
     config = base_config(base, folder)
     unread = {name: changed(name, config, folder) for name in SETTINGS.keys() - settings_read(config).keys()}

@@ -20,6 +20,8 @@ from sceneparse_jax.models.plan import make_plan
 from sceneparse_jax.rules import broken
 from sceneparse_jax.runtime import files, run
 from sceneparse_jax.scorers import cells
+from sceneparse_jax.scorers.decoder import batches
+from sceneparse_jax.scorers.decoder.scorer import PixelScorer
 
 pytestmark = pytest.mark.slow
 
@@ -108,24 +110,44 @@ def test_training_never_reads_a_test_example(tiny_data, tiny_config):
     assert sp.evaluate(model, data).figures["images_trained_on"] == 0
 
 
-def test_training_decodes_each_image_three_times(tiny_data, tiny_config, monkeypatch):
+def test_a_scorer_of_cells_decodes_each_image_four_times(tiny_data, cell_config, monkeypatch):
     reads, read = collections.Counter(), Reader.__call__
     monkeypatch.setattr(Reader, "__call__", lambda self: reads.update([id(self)]) or read(self))
-    sp.fit(sp.load_dataset(tiny_data, fold=0), tiny_config)
-    assert max(reads.values()) == 3  # for its digest, its cells and its regions
+    sp.fit(sp.load_dataset(tiny_data, fold=0), cell_config)
+    assert max(reads.values()) == 4  # for its digest, its brightness, its cells and its regions
 
 
 @pytest.mark.parametrize("group", [None, "one site"])
-def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, tiny_config, monkeypatch, group):
-    def remember(key, samples, rows, settings, effort):
+def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, cell_config, monkeypatch, group):
+    def remember(key, samples, rows, config, effort):
         return cells.head.Head(*[np.unique(samples.source[rows])] * 6)
 
     monkeypatch.setattr(cells, "fit_scorer", remember)
-    plan = make_plan(sp.load_dataset(tiny_data), tiny_config)
-    examples, key = [dataclasses.replace(example, group=group) for example in plan.train], jax.random.key(0)
-    final, out_of_fold = cells.fit_scorers(key, examples, len(plan.classes), plan.descriptor, tiny_config, run.Run())
-    assert len(final.mean) == len(examples)
-    assert not any(index in out_of_fold[example.name].mean for index, example in enumerate(examples))
+    plan = make_plan(sp.load_dataset(tiny_data), cell_config)
+    examples = [dataclasses.replace(example, group=group) for example in plan.train]
+    attributes = {"config": cell_config, "descriptor": plan.descriptor}
+    final, held_out, _ = cells.CellScorer.fit(examples, [], len(plan.classes), run.Run(), **attributes)
+    assert len(final.weights.mean) == len(examples)
+    assert not any(index in held_out[example.name].weights.mean for index, example in enumerate(examples))
+
+
+def test_the_decoder_of_the_validation_images_never_saw_them(tiny_data, tiny_config, monkeypatch):
+    plan, draw = make_plan(sp.load_dataset(tiny_data), tiny_config), batches.Sampler.batch
+    attributes = {"config": tiny_config, "descriptor": plan.descriptor}
+
+    def weights(spoilt):
+        def batch(sampler, step, images):
+            drawn = draw(sampler, step, images)
+            return drawn._replace(masks=0 * drawn.masks) if spoilt and max(images) >= len(plan.train) else drawn
+
+        monkeypatch.setattr(batches.Sampler, "batch", batch)
+        final, held_out, _ = PixelScorer.fit(plan.train, plan.validation, len(plan.classes), run.Run(), **attributes)
+        assert held_out.keys() == {example.name for example in plan.validation}
+        return [scorer.params["fine.kernel"] for scorer in (final, held_out[plan.validation[0].name])]
+
+    (final, held_out), (spoilt_final, spoilt_held_out) = weights(False), weights(True)
+    np.testing.assert_array_equal(held_out, spoilt_held_out)
+    assert not np.array_equal(final, spoilt_final)
 
 
 def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(tiny_config):
@@ -135,11 +157,12 @@ def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(
 
 
 def test_the_figures_of_training_are_those_of_evaluate(tiny_data, tiny_config, monkeypatch):
-    def final_scorer_everywhere(key, examples, *arguments):
-        final, _ = cells.fit_scorers(key, examples[:-1], *arguments)
-        return final, {example.name: final for example in examples}
+    def final_scorer_everywhere(train, validation, *arguments, **attributes):
+        fitted = fit_decoder(train, [], *arguments, **attributes)
+        return fitted._replace(held_out={example.name: fitted.scorer for example in validation})
 
-    monkeypatch.setattr("sceneparse_jax.models.preparation.fit_scorers", final_scorer_everywhere)
+    fit_decoder, tiny_config.scorer.average_flips = PixelScorer.fit, False
+    monkeypatch.setattr(PixelScorer, "fit", final_scorer_everywhere)
     data = sp.load_dataset(tiny_data)
     # With the sky painted as water, sky is a class that is predicted and never true.
     image, mask = data.examples[0].read()
@@ -210,7 +233,7 @@ def test_pretrained_features_from_a_folder_in_tiles(tiny_data, tiny_config, tmp_
     assert sp.evaluate(model, NEW).pixel_accuracy > 0.6
 
     vit.write_checkpoint(backbone, seed=1)
-    descriptors._backbone.cache_clear()
+    descriptors.load_backbone.cache_clear()
     with pytest.raises(sp.InputError, match="other weights"):
         sp.parse(model, NEW.examples[0].read()[0][::-1])
 

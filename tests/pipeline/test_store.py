@@ -32,6 +32,9 @@ def test_a_run_of_format_1_is_taken_up_where_it_stopped(name, tmp_path, monkeypa
     monkeypatch.setattr("sceneparse_jax.scorers.cells.fit_scorer", lambda *_: pytest.fail("it trained again"))
     workdir, whole = shutil.copytree(RUNS / name, tmp_path / name), "beam" if name == "beam" else "finished"
     settings = json.loads((RUNS / whole / "model.json").read_text())["config"]
+    if whole == "finished":  # as the same command gives them today
+        settings["scorer"] |= {"kind": "decoder", "views": -1, "noise": -1.0}
+        settings["regions"]["sharpening"] = -1.0
     before = read_history(workdir)
 
     model = sp.fit(sp.load_dataset(RUNS / "data"), settings, workdir=workdir)

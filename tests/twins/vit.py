@@ -8,7 +8,7 @@ import safetensors.numpy
 WIDTH, LAYERS, HEADS, SIDE = 24, 4, 2, 5
 
 
-def write_checkpoint(folder, gated=False, seed=0):
+def write_checkpoint(folder, gated=False, seed=0, registers=0, dtype="f"):
     shapes = {
         "embeddings.cls_token": (1, 1, WIDTH),
         "embeddings.mask_token": (1, WIDTH),
@@ -29,12 +29,16 @@ def write_checkpoint(folder, gated=False, seed=0):
         shapes |= {f"{block}.layer_scale{n}.lambda1": (WIDTH,) for n in (1, 2)}
         for name, shape in layers.items():
             shapes |= {f"{block}.{name}.weight": shape, f"{block}.{name}.bias": shape[:1]}
+    if registers:
+        shapes["embeddings.register_tokens"] = (1, registers, WIDTH)
     random = np.random.RandomState(seed)
-    weights = {name: random.normal(0, 0.03 if len(s) == 4 else 0.5, s).astype("f") for name, s in shapes.items()}
+    weights = {name: random.normal(0, 0.03 if len(s) == 4 else 0.5, s).astype(dtype) for name, s in shapes.items()}
     folder.mkdir(parents=True, exist_ok=True)
     safetensors.numpy.save_file(weights, folder / "model.safetensors", {"format": "pt"})
     config = {"model_type": "dinov2", "patch_size": 14, "image_size": 14 * SIDE, "hidden_size": WIDTH}
     config |= {"num_hidden_layers": LAYERS, "num_attention_heads": HEADS, "use_swiglu_ffn": gated}
+    if registers:
+        config |= {"model_type": "dinov2_with_registers", "num_register_tokens": registers}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
 
