@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sceneparse_jax.config import flatten, resolve, variant
+from sceneparse_jax.config.schema import SETTINGS
 from sceneparse_jax.data import Dataset, as_rgb
 from sceneparse_jax.data.convert import map_images
 from sceneparse_jax.runtime.run import read_identity
@@ -30,5 +31,7 @@ def resumed(workdir: Path, data: Dataset, config: ConfigDict) -> tuple[Dataset, 
     chosen = [name for name, value in flatten(config) if name in saved and value == -1]
     if config.scorer.kind == "decoder":
         chosen += ["scorer.kind", "scorer.views"]
+        if config.scorer.weight_decay == SETTINGS["scorer.weight_decay"].default:  # `classic` had one of its own
+            chosen.append("scorer.weight_decay")
     changes = {name: saved[name] for name in chosen} | FORMAT_1_SETTINGS
     return data.with_examples(map_images(data.examples, as_rgb)), variant(config, changes)

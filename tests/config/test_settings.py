@@ -21,7 +21,7 @@ def test_text_takes_the_type_of_its_setting():
         ("pso", "5", "not a setting"),
         ("pso.particles", "5.5", "whole number"),
         ("pso.particles", "0", "1 or more"),
-        ("scorer.noise", "nan", "0 or more"),
+        ("scorer.noise", "nan", "-1 or more"),
         ("regions.count", "5000", "1 to 2048"),
         ("regions.method", "watershed", "one of"),
         ("image.tile", "3", "at least 32"),
@@ -86,7 +86,7 @@ def test_the_choices_are_those_that_the_kernels_have():
     own = {
         "model": models.KINDS,
         "features.kind": descriptors.BUILT_IN,
-        "scorer.kind": cells.KINDS,
+        "scorer.kind": ["decoder", *cells.KINDS],
         "regions.method": ["scores", *regions.METHODS],
         "gradient.risk": sp.rnn.RISKS,
         "pso.mode": objectives.SWARM_MODES,

@@ -154,7 +154,7 @@ def test_a_dark_image_among_wide_integers_keeps_their_type():
     ("image", "bands", "expected"),
     [
         (np.dstack([RGB, OPAQUE]), 4, np.dstack([RGB, OPAQUE])),
-        (np.dstack([RGB, INFRARED]), 3, RGB),
+        (np.dstack([RGB, OPAQUE]), 3, RGB),
         (np.dstack([GREY, OPAQUE]), 3, GREY.repeat(3, 2)),
         (GREY, 3, GREY.repeat(3, 2)),
         (GREY.repeat(3, 2), 1, GREY),
@@ -164,7 +164,7 @@ def test_an_image_takes_a_models_bands(image, bands, expected):
     assert same(as_image(image, bands=bands), expected)
 
 
-@pytest.mark.parametrize(("found", "bands"), [(3, 1), (3, 4), (1, 2), (5, 3), (5, 4), (4, 5)])
+@pytest.mark.parametrize(("found", "bands"), [(3, 1), (3, 4), (1, 2), (4, 3), (5, 3), (5, 4), (4, 5)])
 def test_any_other_mismatch_is_refused(found, bands):
     with pytest.raises(InputError, match=f"tile has {found} band.* must have {bands}"):
         as_image(np.tile(RGB, 2)[..., :found], "tile", bands)

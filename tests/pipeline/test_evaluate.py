@@ -31,7 +31,7 @@ def test_the_figures_of_each_stage(tmp_path):
     assert figures["pixel_accuracy"] == evaluation.pixel_accuracy == 6 / 8
     assert figures["mean_iou"] == evaluation.mean_iou == pytest.approx((2 / 4 + 1 + 2 / 4) / 3)
     assert figures["stages"]["leaves"]["confusion"] == [[36, 0, 12], [0, 24, 0], [12, 0, 12]]
-    assert figures["per_class"]["sky"] == {"pixels": 48, "accuracy": 0.5, "iou": 0.5}
+    assert figures["per_class"]["sky"] == {"pixels": 48, "accuracy": 0.5, "iou": 0.5, "boundary_f1": 0.8}
     assert [stage["images_breaking_rules"] for stage in figures["stages"].values()] == [3, 0]
     assert figures["rules"] == {"sky never below grass": {"truth": 1, "leaves": 3, "search": 0}}
     assert figures["scene_accuracy"] == 0.5

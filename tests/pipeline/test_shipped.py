@@ -40,4 +40,5 @@ def test_the_script_that_rebuilds_them(tiny_data, tiny_run, tiny_config, tmp_pat
     script = Path(__file__).parents[2] / "launch" / "ship_models.py"
     options = [f"--data={tiny_data}", f"--out={tmp_path}", f"--configs={tmp_path / 'tiny.py'}"]
     subprocess.run([sys.executable, script, *options], check=True)
-    np.testing.assert_allclose(sp.load(tmp_path / "tiny").scorer.output, sp.load(tiny_run).scorer.output, atol=1e-3)
+    built, expected = (sp.load(folder).scorer.params["fine.kernel"] for folder in (tmp_path / "tiny", tiny_run))
+    np.testing.assert_allclose(built, expected, atol=1e-3)

@@ -33,7 +33,7 @@ def test_a_run_of_format_1_is_taken_up_where_it_stopped(name, tmp_path, monkeypa
     workdir, whole = shutil.copytree(RUNS / name, tmp_path / name), "beam" if name == "beam" else "finished"
     settings = json.loads((RUNS / whole / "model.json").read_text())["config"]
     if whole == "finished":  # as the same command gives them today
-        settings["scorer"] |= {"kind": "decoder", "views": -1, "noise": -1.0}
+        settings["scorer"] |= {"kind": "decoder", "views": -1, "noise": -1.0, "weight_decay": 0.1}
         settings["regions"]["sharpening"] = -1.0
     before = read_history(workdir)
 

@@ -52,7 +52,8 @@ def batches(plan: DecoderPlan, readers: Sequence[Reader], seed: int) -> Callable
         plain, altered = views[: plan.plain_views], views[plan.plain_views :]
         pool, count = (altered, ALTERED_PER_STEP) if step % 2 and altered else (plain, 1)
         chosen = [(pool[index].inputs, pool[index].mask) for index in random.integers(len(pool), size=count)]
-        return Batch(*jax.tree.map(lambda *parts: np.stack(parts), *chosen), orientations=None)
+        inputs, masks = jax.tree.map(lambda *parts: np.stack(parts), *chosen)
+        return Batch(inputs, masks, orientations=None)
 
     return batch
 
