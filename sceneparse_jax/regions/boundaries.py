@@ -2,11 +2,13 @@
 
 import numpy as np
 from jaxtyping import Int
+from scipy.ndimage import maximum_filter
 from scipy.spatial import KDTree
 
 from sceneparse_jax.regions.geometry import borders
 
 TOLERANCE = 2  # pixels
+SEAM = 6  # the widest band of unknown pixels between two classes that stands for their border
 
 
 def boundary_matches(
@@ -14,8 +16,10 @@ def boundary_matches(
 ) -> Int[np.ndarray, "K 2 2"]:
     """Counts each class's true and predicted outline pixels: those near one of the other kind, and all of them.
 
-    An outline pixel has a neighbour of another class. Where either pixel's truth is unknown, there is no outline.
+    An outline pixel has a neighbour of another class. Many data sets leave a seam of unknown pixels along every border,
+    so the truth is first grown across those. Where either pixel's truth is still unknown, there is no outline.
     """
+    truth = _closed_seams(truth)
     outlines = [_outline(labels, truth) for labels in (truth, predicted)]
     counts = np.zeros((classes, 2, 2), np.int64)
     for label in range(classes):
@@ -33,6 +37,12 @@ def boundary_f1(matches: Int[np.ndarray, "K 2 2"]) -> list[float | None]:
     recall, precision = (matches[..., 0] / np.maximum(matches[..., 1], 1)).T
     scores = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
     return [float(score) if total else None for score, total in zip(scores, matches[..., 1].sum(axis=1), strict=True)]
+
+
+def _closed_seams(truth: np.ndarray) -> np.ndarray:
+    for _ in range(SEAM // 2 if truth.min() < 0 else 0):
+        truth = np.where(truth < 0, maximum_filter(truth, 3), truth)
+    return truth
 
 
 def _outline(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

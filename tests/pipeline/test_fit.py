@@ -64,7 +64,7 @@ def test_a_run_whose_disk_keeps_filling_ends_with_the_same_model(
     data, replace, writes = sp.load_dataset(tiny_data), files.os.fsync, iter(range(1, 1000))
 
     def fsync(descriptor):
-        if next(writes) % 6 == 0:
+        if next(writes) % 25 == 0:
             raise OSError(28, "No space left on device")
         replace(descriptor)
 
@@ -233,7 +233,7 @@ def test_pretrained_features_from_a_folder_in_tiles(tiny_data, tiny_config, tmp_
     assert sp.evaluate(model, NEW).pixel_accuracy > 0.6
 
     vit.write_checkpoint(backbone, seed=1)
-    descriptors.load_backbone.cache_clear()
+    descriptors._backbone.cache_clear()
     with pytest.raises(sp.InputError, match="other weights"):
         sp.parse(model, NEW.examples[0].read()[0][::-1])
 

@@ -26,7 +26,7 @@ def test_a_shipped_model_loads_and_is_small(name):
 def test_a_real_photo_is_labelled_with_no_training(tmp_path, model):
     if model == "default" and not os.environ.get("CI"):
         try:
-            dinov2.weights_digest(sp.load_shipped().descriptor.backbone)
+            dinov2.weights_digest(sp.load_shipped().scorer.descriptor.backbone)
         except sp.InputError:
             pytest.skip("DINOv2 cannot be downloaded")
     PIL.Image.fromarray(load_sample_image("china.jpg")).resize((320, 213)).save(tmp_path / "photo.jpg")

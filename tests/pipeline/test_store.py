@@ -35,6 +35,8 @@ def test_a_run_of_format_1_is_taken_up_where_it_stopped(name, tmp_path, monkeypa
     if whole == "finished":  # as the same command gives them today
         settings["scorer"] |= {"kind": "decoder", "views": -1, "noise": -1.0, "weight_decay": 0.1}
         settings["regions"]["sharpening"] = -1.0
+    else:
+        settings = sp.load(RUNS / whole).config
     before = read_history(workdir)
 
     model = sp.fit(sp.load_dataset(RUNS / "data"), settings, workdir=workdir)
