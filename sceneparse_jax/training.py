@@ -159,7 +159,7 @@ def _on_batch(loss: Partial, batch: PyTree, key: Any, params: PyTree, mesh: Mesh
 
 def _alone(task: Task) -> Advance:
     step = compiled(trainer_step, ("chunk", "mesh"), ("state",), task.brief)
-    bound, chunk = replicate(jax.device_get(bind(task)), task.mesh), chunk_size(task.candidate_bytes)
+    bound, chunk = replicate(jax.tree.map(_own_copy, bind(task)), task.mesh), chunk_size(task.candidate_bytes)
 
     def advance(state: PyTree, index: int) -> tuple[PyTree, dict[str, Any]]:
         number, changed = _batch_at(task, index)
@@ -197,7 +197,7 @@ def _batch_at(task: Task, index: int) -> tuple[int, bool | None]:
 
 
 def _own_copy(leaf: Any) -> Any:
-    """A step overwrites its state in place. A Python number would also change its type, and compile it twice."""
+    """A step overwrites its state in place. A Python number would change its type, within a step or between hosts."""
     return leaf.copy() if is_key(leaf) else np.array(leaf, jnp.result_type(leaf))
 
 

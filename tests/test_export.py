@@ -60,7 +60,9 @@ def scorer_kernels(_):
     yield head._moments, weights, floats(6, 5), floats(6, 3)
     trainer, layers = head._adamw(0.1, 0.1, 25), {"hidden": weights.hidden}
     batch, key = (floats(6, 5), floats(6, 5), floats(6, 3)), jax.random.key(0)
-    yield one_step(training.Task(trainer, trainer.init(key, layers), key, Partial(head._loss, weights), lambda _: batch))
+    yield one_step(
+        training.Task(trainer, trainer.init(key, layers), key, Partial(head._loss, weights), lambda _: batch)
+    )
     forest = boost.Forest(ints(2, 3), floats(2, 3), ints(2, 3, 2), floats(2, 3), ints(2), floats(3))
     yield boost.log_probabilities, forest, floats(6, 5)
 

@@ -117,7 +117,8 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
     if progress.diverged:
         advice = _ADVICE.get(progress.diverged, "Make its steps smaller.")
         raise DivergenceError(f"The recursive network's training by {progress.diverged} diverged. {advice}")
-    if not (progress.improved or (progress.descended and plan.config.regions.prior) or len(progress.stages) == 1):
+    learned = progress.improved or progress.descended or len(progress.stages) == 1
+    if not (learned if plan.config.regions.prior else progress.improved or len(progress.stages) == 1):
         logging.getLogger("sceneparse_jax").warning(
             "No trainer improved on the untrained recursive network in validation, so the model keeps that one."
         )
@@ -143,7 +144,7 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
         return model, history
     stages = {name: jax.tree.map(float, quality)._asdict() for name, quality in progress.stages.items()}
     model = _with_tuned_search(model, held_out, prepared)
-    return validated(model, held_out, stages, network_learned=progress.improved or progress.descended), history
+    return validated(model, held_out, stages, network_learned=learned), history
 
 
 def _with_tuned_search(model: NetworkModel, held_out: list[HeldOut], prepared: Prepared) -> NetworkModel:

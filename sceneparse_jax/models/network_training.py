@@ -42,7 +42,7 @@ class Progress(NamedTuple):
     stages: dict[str, Quality]  # of the best so far, after each
     history: History
     diverged: str = ""  # the name of the trainer that did
-    descended: bool = True  # whether every trainer lowered its own loss
+    descended: bool = False  # whether some trainer lowered its own loss
 
     @property
     def improved(self) -> bool:
@@ -87,7 +87,8 @@ def own_trainers(config: ConfigDict) -> list[Trainer]:
         raise InputError(
             f"trainer is {given!r}. Give an sp.Trainer or a list of them; a saved model only names its own."
         )
-    names = [name.casefold() for name in (START, CLOSED_FORM, SEARCH, "scorer", *(each.name for each in trainers))]
+    own = (START, CLOSED_FORM, SEARCH, "scorer", "scorer on all images", "backbone")
+    names = [name.casefold() for name in (*own, *(each.name for each in trainers))]
     if taken := [name for index, name in enumerate(names) if name in names[:index]]:
         raise InputError(f"Another stage of training is already named {taken[0]!r}. Rename the trainer.")
     return trainers
@@ -150,7 +151,7 @@ def _run_stage(stage: Stage, graphs: Graphs, networks: list[tuple[ConfigDict, Pr
         )
         after.append(
             Progress(
-                best, last, stages, before.history + outcome.history, diverged, before.descended and outcome.descended
+                best, last, stages, before.history + outcome.history, diverged, before.descended or outcome.descended
             )
         )
     return after

@@ -75,7 +75,7 @@ def test_an_interrupted_run_resumes_to_the_same_network(stage, tmp_path, monkeyp
 def test_no_validation_images_and_no_known_pixel_give_a_finite_network():
     progress = trained(train=[g._replace(counts=0 * g.counts) for g in TRAIN], validation=[])
     assert all(np.isfinite(weights).all() for weights in progress.best.params)
-    assert set(jax.tree.leaves(progress.stages)) == {0}
+    assert set(map(float, jax.tree.leaves(progress.stages))) == {0}
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def test_other_bands_are_refused_by_name(model):
 
 
 def test_a_wider_field_is_warned_of_and_then_scored_in_tiles_and_strips(model, caplog, monkeypatch):
-    image, mask = (np.vstack([np.hstack([scene(9 + 3 * r + c)[k] for c in range(3)]) for r in range(3)]) for k in (0, 1))
+    image, mask = (
+        np.vstack([np.hstack([scene(9 + 3 * r + c)[k] for c in range(3)]) for r in range(3)]) for k in (0, 1)
+    )
     with caplog.at_level(logging.WARNING):
         sp.parse(model, image)
     assert "--scale 1" in caplog.text

@@ -39,7 +39,7 @@ def test_a_mask_breaks_a_rule_exactly_if_a_pair_of_pixels_does(seed):
 def test_it_holds_in_the_pixels_of_the_output_although_the_work_is_done_smaller(monkeypatch):
     monkeypatch.setattr(refining, "WORKING_PIXELS", 24 * 32)
     truth = np.repeat([[0] * 8 + [2] * 48 + [1] * 8], 48, axis=0)
-    image, scores = (100 * truth).astype(np.uint8), 4.0 * np.eye(3)[truth]
+    image, scores = (100 * truth).astype(np.uint8), 4.0 * np.eye(3)[truth] + [0, 0, 1]
     rules = as_rules([("a", "touching", "b"), ("b", FAR, "a")], NAMES)
     assert broken(sp.refine(image, scores, classes=NAMES).labels, rules, NAMES) == [rules[1]]
     result = sp.refine(image, scores, classes=NAMES, rules=rules)
