@@ -116,7 +116,7 @@ def class_rows(mask: Mask, classes: int) -> Int[np.ndarray, "K H"]:
 
 def _classes_in_cells(plan: DecoderPlan, mask: Mask) -> Bool[np.ndarray, "K R C"]:
     present = np.zeros((plan.classes + 1, *(side // plan.cell_size for side in mask.shape)), bool)
-    rows, columns = np.indices(mask.shape, sparse=True)
+    rows, columns = np.arange(len(mask))[:, None], np.arange(mask.shape[1])
     present[mask + 1, rows // plan.cell_size, columns // plan.cell_size] = True
     return present[1:]
 
