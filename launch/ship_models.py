@@ -3,9 +3,11 @@
 python launch/ship_models.py --data iccv09Data
 """
 
+import dataclasses
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from absl import app, flags
 
@@ -16,11 +18,17 @@ OUT = flags.DEFINE_string("out", str(Path(__file__).parents[1] / "sceneparse_jax
 CONFIGS = flags.DEFINE_list("configs", ["default", "classic"], "One model is built from each, under its name.")
 
 
+def for_photos(model: Any) -> Any:
+    """A photo shows one scene whatever its size, so no size should put the model's scale in doubt."""
+    scorer = dataclasses.replace(model.scorer, plan=model.scorer.plan._replace(sides=[1.0, 1e6]))
+    return dataclasses.replace(model, scorer=scorer)
+
+
 def main(_: list[str]) -> None:
     data = sp.load_dataset(DATA.value)
     for config in CONFIGS.value:
         with tempfile.TemporaryDirectory() as built:
-            sp.save(sp.fit(data, sp.get_config(config)), built)
+            sp.save(for_photos(sp.fit(data, sp.get_config(config))), built)
             shutil.copytree(built, Path(OUT.value) / Path(config).stem, dirs_exist_ok=True)
 
 

@@ -42,3 +42,9 @@ def test_the_script_that_rebuilds_them(tiny_data, tiny_run, tiny_config, tmp_pat
     subprocess.run([sys.executable, script, *options], check=True)
     built, expected = (sp.load(folder).scorer.params["fine.kernel"] for folder in (tmp_path / "tiny", tiny_run))
     np.testing.assert_allclose(built, expected, atol=1e-3)
+
+
+def test_a_large_photo_gets_no_warning_of_its_scale(caplog):
+    photo = PIL.Image.fromarray(load_sample_image("china.jpg")).resize((1600, 1067))
+    assert sp.parse(sp.load_shipped("classic"), photo).labels.shape == (1067, 1600)
+    assert "--scale" not in caplog.text
