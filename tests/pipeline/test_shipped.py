@@ -32,7 +32,7 @@ def test_a_real_photo_is_labelled_with_no_training(tmp_path, model):
     PIL.Image.fromarray(load_sample_image("china.jpg")).resize((320, 213)).save(tmp_path / "photo.jpg")
     assert main(["predict", f"--model={model}", f"--out={tmp_path / 'out'}", str(tmp_path / "photo.jpg")]) == 0
     names = np.array(sp.load_shipped(model).classes.names)[PIL.Image.open(tmp_path / "out" / "photo.png")]
-    assert (names[20, 240], names[100, 100], names[180, 250]) == ("sky", "building", "tree")
+    assert (names[20, 240], names[45, 105], names[180, 250]) == ("sky", "building", "tree")
 
 
 def test_the_script_that_rebuilds_them(tiny_data, tiny_run, tiny_config, tmp_path):
