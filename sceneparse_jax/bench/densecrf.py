@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from PIL import Image as Pillow
 from scipy.special import log_softmax
 
 from sceneparse_jax.data.dataset import Image, Mask
+from sceneparse_jax.regions import enlarge
 
 
 class Weights(NamedTuple):
@@ -32,13 +32,6 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 
 def installed() -> bool:
     return importlib.util.find_spec("pydensecrf") is not None
-
-
-def enlarge(log_probs: Float[np.ndarray, "h w K"], shape: tuple[int, ...]) -> Float[np.ndarray, "K H W"]:
-    """Bilinear, as a network's own last layer would do it."""
-    planes = np.moveaxis(log_probs, -1, 0).astype(np.float32)
-    size = (shape[1], shape[0])
-    return np.stack([np.asarray(Pillow.fromarray(plane).resize(size, Pillow.Resampling.BILINEAR)) for plane in planes])
 
 
 def dense_crf(

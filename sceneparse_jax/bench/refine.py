@@ -19,7 +19,7 @@ from sceneparse_jax.features.descriptors import choose_descriptor
 from sceneparse_jax.features.grid import fit_to_grid, grid_shape
 from sceneparse_jax.metrics import Metrics, confusion_matrix
 from sceneparse_jax.pipeline.refine import refine
-from sceneparse_jax.regions import resize_nearest, shrink
+from sceneparse_jax.regions import enlarge, resize_nearest, shrink
 
 _PIXELS = 640 * 480  # the peer takes seconds on anything larger
 _MILD = densecrf.Weights(bilateral=4, reach=30)
@@ -36,7 +36,7 @@ def run(data: Dataset | None, quick: bool) -> list[Row]:
     descriptor = choose_descriptor(get_config(recipe).features, np.array([train[0][1].shape]))
     k, rows = len(data.classes), []
     contenders: dict[str, Callable[[Image, np.ndarray], np.ndarray]] = {
-        "scores alone": lambda image, scores: densecrf.enlarge(scores, image.shape).argmax(0),
+        "scores alone": lambda image, scores: enlarge(scores, image.shape).argmax(0),
         "sceneparse": lambda image, scores: refine(image, scores, layout="hwk", kind="logits").labels,
         "pydensecrf2, its example's weights": densecrf.dense_crf,
         "pydensecrf2, milder weights": functools.partial(densecrf.dense_crf, weights=_MILD),

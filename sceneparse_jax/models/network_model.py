@@ -117,8 +117,9 @@ def _finish(plan: Plan, prepared: Prepared, progress: Progress) -> tuple[Model, 
     if progress.diverged:
         advice = _ADVICE.get(progress.diverged, "Make its steps smaller.")
         raise DivergenceError(f"The recursive network's training by {progress.diverged} diverged. {advice}")
-    learned = progress.improved or progress.descended or len(progress.stages) == 1
-    if not (learned if plan.config.regions.prior else progress.improved or len(progress.stages) == 1):
+    no_trainer = len(progress.stages) == 1
+    learned = no_trainer or progress.improved or progress.descended
+    if not (no_trainer or progress.improved or (progress.descended and plan.config.regions.prior)):
         logging.getLogger("sceneparse_jax").warning(
             "No trainer improved on the untrained recursive network in validation, so the model keeps that one."
         )
