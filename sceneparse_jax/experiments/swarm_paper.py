@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import sparse
 
 from sceneparse_jax import rnn
 from sceneparse_jax.data import Example, for_display
@@ -21,6 +20,7 @@ from sceneparse_jax.optim import swarm as particles
 from sceneparse_jax.pipeline.evaluate import evaluate
 from sceneparse_jax.pipeline.fit import fit
 from sceneparse_jax.pipeline.parse import parse
+from sceneparse_jax.regions.appearance import ward_tree
 from sceneparse_jax.runtime.parallel import thread_map
 from sceneparse_jax.runtime.run import History
 from sceneparse_jax.scorers.unaries import logistic_regression
@@ -150,12 +150,10 @@ def trees(trial: Trial, budget: Budget) -> Outcome:
 
 def ward_children(graph: rnn.Graph, points: Any) -> np.ndarray:
     """The tree that joins neighbouring regions by Ward's criterion on their points, padded as the network's is."""
-    from sklearn.cluster import ward_tree  # slow to import
-
-    size, children = int(graph.size), np.zeros((0, 2), np.int32)
-    if size > 1:
-        links = sparse.csr_matrix((np.ones(len(graph.edges)), tuple(graph.edges.T)), (size, size))
-        children = ward_tree(points[:size], connectivity=links)[0]
+    size = int(graph.size)
+    linked = np.zeros((size, size), bool)
+    linked[tuple(graph.edges.T)] = True
+    children = ward_tree(np.asarray(points[:size]), np.ones(size), linked | linked.T)
     return rnn.pad_tree(children, len(graph.area))
 
 

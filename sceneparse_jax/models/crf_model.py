@@ -25,7 +25,7 @@ from sceneparse_jax.models.crf_weights import Terms, Weights
 from sceneparse_jax.models.model import Analysis, Finish, Model, image_digests, validated
 from sceneparse_jax.models.plan import Plan
 from sceneparse_jax.models.preparation import MAX_HELD_OUT
-from sceneparse_jax.models.self_training import fit_scorer
+from sceneparse_jax.models.self_training import train_scorer
 from sceneparse_jax.regions.geometry import Geometry, Regions
 from sceneparse_jax.rules import centroid_relations, never_seen
 from sceneparse_jax.runtime.parallel import thread_map
@@ -150,7 +150,7 @@ class CrfModel(Model):
     @classmethod
     def prepare(cls, plan: Plan, run: Run, shared: Path | None = None) -> Fitted | None:
         """Fits the scorer, if the model has one. Nothing is kept in `shared`."""
-        return None if plan.descriptor is None else fit_scorer(plan, run)
+        return None if plan.descriptor is None else train_scorer(plan, run)
 
     @classmethod
     def train(cls, plans: Sequence[Plan], prepared: Fitted | None, run: Run) -> list[Finish]:

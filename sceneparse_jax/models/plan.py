@@ -44,11 +44,7 @@ class Plan(NamedTuple):
     rules: tuple[Rule, ...]
     data_digest: str  # of the examples, down to their pixels, and of the descriptor's weights
     unlabelled: tuple[Example, ...] = ()  # that self-training learns from
-
-    @property
-    def sparse(self) -> bool:
-        """Whether the masks are strokes. Those show no borders, so nothing that moves borders is chosen on them."""
-        return self.config.scorer.kind == "decoder" and are_sparse(self.train + self.validation)
+    sparse: bool = False  # the masks are strokes, which show no borders: nothing that moves borders is chosen on them
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -99,7 +95,8 @@ def make_plan(data: Dataset, config: ConfigDict, rules: tuple[Rule, ...] = ()) -
     digests += [example.digest() for example in unlabelled]
     contents, weights = tuple(digest.content for digest in digests), descriptor.digest if descriptor else ""
     digest = hashlib.sha256(f"({classes}, {len(train)}, {contents!r}, {weights!r})".encode()).hexdigest()
-    return Plan(config, data.classes, train, validation, descriptor, rules, digest, unlabelled)
+    sparse = config.scorer.kind == "decoder" and are_sparse(train + validation)
+    return Plan(config, data.classes, train, validation, descriptor, rules, digest, unlabelled, sparse)
 
 
 def claim(workdir: Path, plan: Plan, advice: str = "", **more: Any) -> None:
@@ -110,6 +107,12 @@ def claim(workdir: Path, plan: Plan, advice: str = "", **more: Any) -> None:
 def differences(workdir: Path, plan: Plan) -> list[str]:
     """Returns what the run in a folder, if there is one, does otherwise than this plan."""
     return run.differences(workdir, plan.identity, _UNRECORDED)
+
+
+def holds_other_work(workdir: Path) -> bool:
+    """Tells whether a folder is that of a sweep, a comparison or a reproduction, and not of one training."""
+    saved = run.read_identity(workdir)
+    return bool(saved) and ("rules" not in saved or "peers" in saved)
 
 
 def scoring_identity(test: Sequence[Example]) -> dict[str, str]:

@@ -22,7 +22,7 @@ from sceneparse_jax.models.region_graph import (
     region_graph,
     sharpened,
 )
-from sceneparse_jax.models.self_training import fit_scorer
+from sceneparse_jax.models.self_training import train_scorer
 from sceneparse_jax.regions import resize_nearest
 from sceneparse_jax.rules import Evidence, Rule, learn_rules, observe
 from sceneparse_jax.runtime import files, hosts, serialise
@@ -53,7 +53,7 @@ class Prepared(NamedTuple):
 def prepare(plan: Plan, run: Run) -> Prepared:
     """Fits the scorer, chooses the sharpening, and cuts and describes every image. Joined processes share that."""
     config, classes = plan.config, len(plan.classes)
-    scorer, unseen_by, history = fit_scorer(plan, run)
+    scorer, unseen_by, history = train_scorer(plan, run)
     validation = [example for example in plan.validation if example.name in unseen_by]
     train = [*plan.train, *(example for example in plan.validation if example.name not in unseen_by)]
     sharpening = config.regions.sharpening

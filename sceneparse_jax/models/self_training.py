@@ -22,7 +22,7 @@ from sceneparse_jax.scorers.decoder.survey import Reader
 from sceneparse_jax.scorers.scorer import Fitted
 
 
-def fit_scorer(plan: Plan, run: Run) -> Fitted:
+def train_scorer(plan: Plan, run: Run) -> Fitted:
     """Fits the plan's scorer to its masks, and then to its pseudo-labels if it has unlabelled images."""
     arguments = plan.train, plan.validation, len(plan.classes), run
     attributes = {"config": plan.config, "descriptor": plan.descriptor}

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from sceneparse_jax.errors import InputError
-from sceneparse_jax.models.plan import Plan, differences
+from sceneparse_jax.models.plan import Plan, differences, holds_other_work
 from sceneparse_jax.pipeline import store
 from sceneparse_jax.report import evaluation_files
 from sceneparse_jax.rules import Rule, as_rules, own_relations
@@ -35,6 +35,8 @@ def training_folder(workdir: Path, plan: Plan) -> Path:
 
 def make_room(workdir: Path, plan: Plan) -> None:
     """Readies the `training_folder`. Unfinished work on another plan is dropped from it, and no model is."""
+    if holds_other_work(workdir):
+        raise InputError(f"{workdir} holds a sweep or an experiment, and no model to train again. Name another folder.")
     for folder in (workdir / store.NEXT, workdir / PREVIOUS):
         if folder.exists() and any(folder.iterdir()) and not (folder / store.MARK).exists():
             raise InputError(f"{folder} is not from an earlier training. Move it, or name another folder.")

@@ -46,8 +46,15 @@ def appearance(image: Rgb, log_probs: Float[np.ndarray, "h w K"]) -> Appearance:
 def color_tree(
     colors: Float[np.ndarray, "n 3"], area: Float[np.ndarray, " n"], adjacency: Bool[np.ndarray, "n n"]
 ) -> Int[np.ndarray, "n-1 2"]:
-    """Joins neighbouring regions by Ward's criterion on their mean RGB, in CIELAB. Merge m makes node n + m."""
-    means, sizes = rgb2lab(colors / 255).tolist(), area.tolist()
+    """Returns the `ward_tree` of the regions' mean RGB, taken to CIELAB."""
+    return ward_tree(rgb2lab(colors / 255), area, adjacency)
+
+
+def ward_tree(
+    points: Float[np.ndarray, "n D"], area: Float[np.ndarray, " n"], adjacency: Bool[np.ndarray, "n n"]
+) -> Int[np.ndarray, "n-1 2"]:
+    """Joins neighbouring regions by Ward's criterion on their points, weighted by area. Merge m makes node n + m."""
+    means, sizes = points.tolist(), area.tolist()
     neighbours = {node: set(np.flatnonzero(row).tolist()) for node, row in enumerate(adjacency)}
 
     def offer(a: int, b: int) -> tuple[float, int, int]:

@@ -78,3 +78,12 @@ def test_a_folder_of_the_users_is_not_replaced(folders, tmp_path):
     shutil.copytree(before, folder / "previous")
     with pytest.raises(InputError, match="previous is not from an earlier training"):
         sp.fit(fewer, sp.load(before).config, workdir=folder, retrain=True)
+
+
+@pytest.mark.parametrize("identity", [{"being a sweep": True}, {"data": "0"}, {"data": "0", "rules": [], "peers": []}])
+def test_a_folder_of_an_experiment_is_not_replaced(tiny_data, tiny_config, tmp_path, identity):
+    files.write_json(tmp_path / "run.json", identity)
+    before = (tmp_path / "run.json").read_bytes()
+    with pytest.raises(InputError, match="a sweep or an experiment"):
+        sp.fit(sp.load_dataset(tiny_data), tiny_config, workdir=tmp_path, retrain=True)
+    assert (tmp_path / "run.json").read_bytes() == before
