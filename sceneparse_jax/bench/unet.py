@@ -27,7 +27,7 @@ def installed() -> bool:
 def fit_unet(
     examples: Sequence[Example], classes: int, seed: int = 0, steps: int = STEPS
 ) -> Callable[[Image], np.ndarray]:
-    """Trains on the examples, and returns a function from an image to its labels."""
+    """Trains on the examples, and returns a function from an image to its logits, as `[H, W, classes]`."""
     import segmentation_models_pytorch as smp
     import torch
 
@@ -48,10 +48,10 @@ def fit_unet(
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
-    return functools.partial(_label, network.eval())
+    return functools.partial(_score, network.eval())
 
 
-def _label(network: Any, image: Image) -> np.ndarray:
+def _score(network: Any, image: Image) -> np.ndarray:
     import torch
 
     small = shrink(for_display(image), MAX_PIXELS)
@@ -59,13 +59,14 @@ def _label(network: Any, image: Image) -> np.ndarray:
     padded = np.pad(small, ((0, -height % _STRIDE), (0, -width % _STRIDE), (0, 0)), "reflect")
     with torch.no_grad():
         logits = _logits(network, _as_tensor(padded[None]))[..., :height, :width]
-        return torch.nn.functional.interpolate(logits, image.shape[:2], mode="bilinear")[0].argmax(0).numpy()
+        return torch.nn.functional.interpolate(logits, image.shape[:2], mode="bilinear")[0].permute(1, 2, 0).numpy()
 
 
 def _logits(network: Any, images: Any) -> Any:
     import torch
 
-    with torch.autocast("cpu", torch.bfloat16):
+    # Without AVX-512, PyTorch only emulates bfloat16, many times slower than float32.
+    with torch.autocast("cpu", torch.bfloat16, enabled=torch.backends.cpu.get_cpu_capability() == "AVX512"):
         return network(images).float().contiguous()
 
 

@@ -100,7 +100,7 @@ class Spread:
 
     def _sums(self, label: int, correcting: np.ndarray, confirming: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the weighted cues of the pixels, at the size of their scores, and those of the parts."""
-        cues, path = self._cues(label, correcting)
+        cues, path = self.cues(label, correcting)
         *weights, score, bias = Weights()
         on_cells = np.tensordot(weights[: len(cues.cells)], cues.cells, 1)
         if len(confirming):
@@ -108,7 +108,7 @@ class Spread:
         on_parts = np.where(self.parts.labels == label, -np.inf, np.dot(weights[len(cues.cells) :], cues.parts) + bias)
         return enlarge(on_cells[..., None], cues.scores.shape)[0] + score * cues.scores, on_parts
 
-    def _cues(self, label: int, at: Int[np.ndarray, " P"]) -> tuple[Cues, Float[np.ndarray, "h w"]]:
+    def cues(self, label: int, at: Int[np.ndarray, " P"]) -> tuple[Cues, Float[np.ndarray, "h w"]]:
         """Returns the cues for pins of one class at these flat indices, and the length of each cell's path to one."""
         (scores, away), looks, labels = self._class_maps(label), self.looks, self.parts.labels
         path, pin = self._paths(at)

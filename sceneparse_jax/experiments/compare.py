@@ -85,9 +85,10 @@ def _measure(
     variants = {"full": model} | (dict(_ablations(data, model, plan.config, candidates, workdir)) if ablate else {})
     others: dict[str, Callable[[Image], np.ndarray]] = {}
     if "unet" in peers:
-        others["U-Net"], timings["U-Net"] = _timed(
+        logits, timings["U-Net"] = _timed(
             lambda: unet.fit_unet(plan.train + plan.validation, classes, plan.config.seed)
         )
+        others["U-Net"] = lambda image: logits(image).argmax(axis=-1)
     if "crf" in peers:
         peer = fit_peer(plan)
         others |= {"peer, before its CRF": peer.network_labels, "peer": peer.labels}

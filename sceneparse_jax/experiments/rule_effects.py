@@ -2,9 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
@@ -46,12 +45,11 @@ def model_outputs(model: Model, examples: Iterable[Example], rules: Sequence[Rul
 
 
 def refined_outputs(
-    scores: Path, examples: Iterable[Example], classes: Classes, rules: Sequence[Rule]
+    scores: Callable[[Example], Any], examples: Iterable[Example], classes: Classes, rules: Sequence[Rule]
 ) -> Iterator[Outputs]:
-    """Refines another network's scores, in a folder with each image's NAME.npy, with no rule and then with these."""
+    """Refines another network's scores for each example, an array or its file, with no rule and then with these."""
     for example in examples:
-        image, truth = example.read()
-        given = scores / f"{example.files[0].stem}.npy"
+        (image, truth), given = example.read(), scores(example)
         yield Outputs(truth, *(refine(image, given, classes=classes, rules=held).mask for held in ((), rules)))
 
 

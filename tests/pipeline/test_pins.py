@@ -7,7 +7,7 @@ import pytest
 from twins.spatial import breaks
 
 import sceneparse_jax as sp
-from sceneparse_jax.experiments import clicks, rule_effects
+from sceneparse_jax.experiments import clicks, rule_effects, spread_weights
 from sceneparse_jax.pipeline import refine as refining
 
 pytestmark = pytest.mark.slow
@@ -115,3 +115,10 @@ def test_the_figures_of_rules():
     effects = rule_effects.measure([rule_effects.Outputs(TRUTH, stray, TRUTH)], CLASSES, [sp.Rule("red", "in_pieces")])
     assert effects["rules"] == effects["largest piece"] == (1, 1, 0, 1 / TRUTH.size)
     assert (effects["no rules"].valid, effects["no rules"].hausdorff) == (0, pytest.approx((1 + 10 + 0) / 3))
+
+
+def test_fitted_weights_take_the_cells_that_gain_and_leave_those_that_lose(mistaken):
+    samples = spread_weights.sample_clicks([(mistaken.relabel.__self__, TRUTH)])
+    taken = samples.cues @ spread_weights.fit_weights([samples]) > 0
+    assert samples.gain[samples.gain > 0].sum() == pytest.approx(1, abs=0.1)
+    assert samples.gain[taken].sum() > 0.9 and samples.gain.sum() < 0
