@@ -77,7 +77,8 @@ def decoder_kernels(folder):
     plan = choose_plan(discs.READERS[:2], 3, Limits(altered_views=1))
     params = network.init(key, plan, 8, floats(4 * vit.WIDTH), floats(4 * vit.WIDTH))
     trainer, batches = optimiser.make_trainer(10, 0.1, 0.1), backbone_tuning.batches(plan, discs.READERS[:2], 0)
-    tuning = backbone_tuning.through_backbone(Partial(loss.loss, floats(3), np.float32(0.1), np.float32(2)), backbone)
+    noise = network.Noise(np.float32(0.1), np.float32(0.5))
+    tuning = backbone_tuning.through_backbone(Partial(loss.loss, floats(3), noise, np.float32(2)), backbone)
     state = trainer.init(key, backbone_tuning.with_adapters(params, backbone, 0))
     yield trainer.init, key, params
     yield one_step(training.Task(trainer, state, key, tuning, batches), mesh=None)

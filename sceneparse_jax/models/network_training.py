@@ -86,7 +86,8 @@ def own_trainers(config: ConfigDict) -> list[Trainer]:
         raise InputError(
             f"trainer is {given!r}. Give an sp.Trainer or a list of them; a saved model only names its own."
         )
-    own = (START, CLOSED_FORM, SEARCH, "scorer", "scorer on all images", "self-training", "backbone")
+    own: tuple[str, ...] = (START, CLOSED_FORM, SEARCH, "scorer", "scorer on all images", "self-training", "backbone")
+    own += ("trial of strokes", "trial of wider strokes")
     names = [name.casefold() for name in (*own, *(each.name for each in trainers))]
     if taken := [name for index, name in enumerate(names) if name in names[:index]]:
         raise InputError(f"Another stage of training is already named {taken[0]!r}. Rename the trainer.")

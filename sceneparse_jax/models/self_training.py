@@ -1,22 +1,20 @@
 """Self-training: a scorer learns on from its own labels for unlabelled images, made to keep the rules."""
 
 import functools
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from sceneparse_jax import crf
 from sceneparse_jax.data import Classes, Example, Image, Mask
-from sceneparse_jax.data.bands import known_where_data
 from sceneparse_jax.decide import ScoredImage, ScoredRegions, Smoothing, kept_scores
 from sceneparse_jax.models.plan import Plan
 from sceneparse_jax.models.region_graph import likeliest_classes
 from sceneparse_jax.regions import cut, region_means, resize_nearest
 from sceneparse_jax.rules import Rule
-from sceneparse_jax.runtime.parallel import shared_map
 from sceneparse_jax.runtime.run import Run
 from sceneparse_jax.scorers import Scorer, scorer_class
+from sceneparse_jax.scorers.decoder.relabel import relabelled
 from sceneparse_jax.scorers.decoder.scorer import PixelScorer
 from sceneparse_jax.scorers.decoder.survey import Reader
 from sceneparse_jax.scorers.scorer import Fitted
@@ -37,13 +35,10 @@ def pseudo_labelled(
 ) -> list[Reader]:
     """Returns a reader for each example, with the scorer's labels as its mask."""
 
-    def packed(example: Example) -> bytes:
-        image, _ = example.read()
-        labels = resize_nearest(_labels(scorer, image, classes, rules), image.shape).astype(np.int16)
-        return zlib.compress(known_where_data(labels, image).tobytes(), 1)
+    def label(image: Image, _: Mask) -> Mask:
+        return resize_nearest(_labels(scorer, image, classes, rules), image.shape)
 
-    masks = shared_map(packed, examples, "pseudo-labels")
-    return [functools.partial(_read, example, mask) for example, mask in zip(examples, masks, strict=True)]
+    return relabelled([example.read for example in examples], label, "pseudo-labels")
 
 
 def _labels(scorer: Scorer, image: Image, classes: Classes, rules: Sequence[Rule]) -> np.ndarray:
@@ -56,8 +51,3 @@ def _labels(scorer: Scorer, image: Image, classes: Classes, rules: Sequence[Rule
         scores.picture, regions, region_means(regions, probabilities), None, image.shape, pixels=pixels
     )
     return ScoredImage(image, scored, classes, rules, Smoothing(), crf.Settings()).parse().mask
-
-
-def _read(example: Example, packed: bytes) -> tuple[Image, Mask]:
-    image = example.read()[0]
-    return image, np.frombuffer(zlib.decompress(packed), np.int16).reshape(image.shape[:2])

@@ -28,19 +28,24 @@ def appearance(image: Rgb, log_probs: Float[np.ndarray, "h w K"]) -> Appearance:
     blurred = ndimage.gaussian_filter(lab, (1.5, 1.5, 0))
     roots = np.exp(log_probs / 2)
     roots /= np.linalg.norm(roots, axis=-1, keepdims=True)
-    cells = np.arange(image[..., 0].size, dtype=np.int32).reshape(image.shape[:2])
-    first, second = np.append(cells[:, :-1], cells[:-1]), np.append(cells[:, 1:], cells[1:])
-
-    def change(values: np.ndarray) -> np.ndarray:
-        steps = (np.diff(values, axis=axis) for axis in (1, 0))
-        return np.sqrt(np.concatenate([np.einsum("hwc,hwc->hw", step, step).ravel() for step in steps]))
-
-    edge = change(lab)
+    edge = changes(lab)
     edge /= edge.sum() / max(len(edge), 1) + 1e-3
-    length = (_STEP + _COLOR_EDGE * edge**2) / side + _SCORE_EDGE * change(roots)
-    ends = np.append(first, second), np.append(second, first)
-    paths = sparse.csr_array((np.tile(length, 2).astype(float), ends), (cells.size, cells.size))
+    paths = grid_paths((_STEP + _COLOR_EDGE * edge**2) / side + _SCORE_EDGE * changes(roots), image.shape)
     return Appearance(blurred / (np.sqrt(lab.var(axis=(0, 1)).sum()) + 1e-3), paths)
+
+
+def changes(values: Float[np.ndarray, "h w C"]) -> Float[np.ndarray, " steps"]:
+    """Returns how much the values change from each cell to the next on its right, and then to the next below."""
+    steps = (np.diff(values, axis=axis) for axis in (1, 0))
+    return np.sqrt(np.concatenate([np.einsum("hwc,hwc->hw", step, step).ravel() for step in steps]))
+
+
+def grid_paths(lengths: Float[np.ndarray, " steps"], shape: tuple[int, ...]) -> sparse.csr_array:
+    """Returns the graph of neighbouring cells, given the length of each step in the order of `changes`."""
+    cells = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape[:2])
+    first, second = np.append(cells[:, :-1], cells[:-1]), np.append(cells[:, 1:], cells[1:])
+    ends = np.append(first, second), np.append(second, first)
+    return sparse.csr_array((np.tile(lengths, 2).astype(float), ends), (cells.size, cells.size))
 
 
 def color_tree(

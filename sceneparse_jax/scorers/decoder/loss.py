@@ -1,5 +1,7 @@
 """The training loss: weighted cross-entropy and Dice over the labelled pixels, and cross-entropy over the cells."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +27,7 @@ def class_weights(plan: DecoderPlan) -> Float[np.ndarray, " K"]:
 
 def loss(
     weights: Float[Array, " K"],
-    noise: Array,
+    noise: network.Noise,
     spreading: Array | None,
     params: Params,
     batch: Batch,
@@ -36,15 +38,15 @@ def loss(
 
     Args:
         weights: Each class's weight in the cross-entropy.
-        noise: The deviation of the noise that is added to the tokens.
+        noise: What is done to the tokens.
         spreading: The weight of the term that spreads strokes to the image's edges, or None to leave it out.
         params: The decoder's weights.
         batch: Crops and their labels.
         key: For the noise.
         mesh: Not used.
     """
-    added = noise * network.draw_noise(key, batch.inputs.tokens.shape)
-    logits, coarse = network.apply(params, batch.inputs, added, batch.orientations)
+    noisy = functools.partial(network.add_noise, key, noise)
+    logits, coarse = network.apply(params, batch.inputs, noisy, batch.orientations)
     masks = orient(batch.masks, batch.orientations)[:, None]
     truth = (masks == jnp.arange(len(weights))[:, None, None]).astype(jnp.float32)  # [B, K, H, W]
     count, rows, columns, _ = coarse.shape

@@ -4,6 +4,8 @@ A batch has B windows of R x C cells or H x W working pixels. Tokens have D chan
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,13 @@ WIDTHS = (32, 48, 64)  # of the pixel branch, at a half, a quarter and an eighth
 GUIDE_STRIDE = 4  # the tokens join the pixel branch at a quarter of the working resolution
 FREQUENCIES = np.pi / 2 * np.array([1, 2, 4], np.float32)
 FROZEN = ("tokens.mean", "tokens.scale")
+
+
+class Noise(NamedTuple):
+    """What training does to the standardised tokens."""
+
+    deviation: Any  # of what is added to each value
+    dropout: Any = None  # the chance that a window loses a channel
 
 
 def init(
@@ -53,19 +62,22 @@ def init(
 
 
 def apply(
-    params: Params, inputs: Inputs, noise: Array | None = None, orientations: Bool[Array, "B 3"] | None = None
+    params: Params,
+    inputs: Inputs,
+    noisy: Callable[[Maps], Maps] | None = None,
+    orientations: Bool[Array, "B 3"] | None = None,
 ) -> tuple[Float[Array, "B K H W"], Float[Array, "B R C K"]]:
     """Returns the logits of the pixels, and those of the cells from the tokens alone.
 
     Args:
         params: The weights.
         inputs: A batch of windows.
-        noise: In training, what is added to the standardised tokens.
+        noisy: In training, what is done to the standardised tokens.
         orientations: In training, how each square crop is flipped and turned; the logits come out oriented so.
             A token of a flipped image differs from the original's, so this applies after the token branch.
     """
     count, height, width, _ = inputs.pixels.shape
-    cells = _token_branch(params, inputs, noise)
+    cells = _token_branch(params, inputs, noisy)
     coarse = orient(layer(params, "coarse", cells), orientations)
     guide = depth_to_space(layer(params, "guide", cells), height // cells.shape[1] // GUIDE_STRIDE)
     pixels = jnp.asarray(inputs.pixels, jnp.float32)
@@ -76,11 +88,11 @@ def apply(
     return logits + jax.image.resize(jnp.moveaxis(coarse, -1, 1), logits.shape, "linear"), coarse
 
 
-def _token_branch(params: Params, inputs: Inputs, noise: Array | None) -> Maps:
+def _token_branch(params: Params, inputs: Inputs, noisy: Callable[[Maps], Maps] | None) -> Maps:
     mean, scale = (jax.lax.stop_gradient(params[name]) for name in FROZEN)
     tokens = (jnp.asarray(inputs.tokens, jnp.float32) - mean) * scale
-    if noise is not None:
-        tokens += noise
+    if noisy:
+        tokens = noisy(tokens)
     angles = (inputs.places[..., None] * FREQUENCIES).reshape(*tokens.shape[:3], -1)
     places = jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
     return residual(params, "context", relu(layer(params, "embed", tokens) + layer(params, "place", places)))
@@ -94,6 +106,14 @@ def _pixel_branch(params: Params, pixels: Maps, guide: Maps) -> Maps:
     quarter += depth_to_space(layer(params, "up4", eighth))[:, : quarter.shape[1], : quarter.shape[2]]
     quarter = residual(params, "decode4", quarter)
     return relu(layer(params, "decode2", relu(half + depth_to_space(layer(params, "up2", quarter)))))
+
+
+def add_noise(key: PRNGKeyArray, noise: Noise, tokens: Maps) -> Maps:
+    """Drops channels of the tokens, if the noise has dropout, and adds to them all."""
+    if noise.dropout is not None:
+        kept = jax.random.uniform(jax.random.fold_in(key, 1), (len(tokens), 1, 1, tokens.shape[-1])) >= noise.dropout
+        tokens *= kept / (1 - noise.dropout)
+    return tokens + noise.deviation * draw_noise(key, tokens.shape)
 
 
 def draw_noise(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:

@@ -67,6 +67,7 @@ class DecoderPlan(NamedTuple):
     second_zoom: float = 0.0  # of a second view in prediction, which is flipped if that is safe; 0 for none
     presence: float = 0.0  # the weight in each pixel's logits of the class's best log-probability in the window
     sparse: bool = False  # the masks are strokes, which training spreads to the image's edges
+    widened: bool = False  # and which it also widened beforehand, since that cost nothing on validation images
     self_trained: int = 0  # images whose pseudo-labels it went on to learn from
 
     @classmethod
@@ -96,7 +97,9 @@ class DecoderPlan(NamedTuple):
         second = f"\nPrediction: averaged with a second view at {self.second_zoom:.0%}." if self.second_zoom else ""
         presence = "\nA class counts for less in an image where it is nowhere sure." if self.presence else ""
         views = (self.plain_views + self.altered_views) * self.rounds
-        strokes = "\nMasks: strokes, which are spread to the edges in the images." if self.sparse else ""
+        strokes = (
+            f"\nMasks: strokes, {'widened and ' * self.widened}spread to the images' edges." if self.sparse else ""
+        )
         own = f"\nSelf-training: on its own labels for {self.self_trained} images." if self.self_trained else ""
         return (
             f"Bands: {self.bands}, with values from {min(self.brightness.low):g} to {max(self.brightness.high):g}.\n"

@@ -95,10 +95,12 @@ class PixelScorer(Scorer):
         With `pseudo_labels`, it then also learns from the images and masks that this makes by the scorer so far.
         """
         config, descriptor = attributes["config"], attributes["descriptor"]
-        stages = Stages(config, descriptor, (*train, *validation), classes, run)
+        stages = Stages(config, descriptor, train, validation, classes, run)
+        if can_hold_out := bool(validation) and stages.sampler.has_labels(range(len(train))):
+            stages.choose_widening()
         plan, state, held_out, first = stages.plan, stages.start(), {}, 0
         choose = functools.partial(choose_prediction, plan, stages.describers.plain, config.scorer.second_view)
-        if validation and stages.sampler.has_labels(range(len(train))):
+        if can_hold_out:
             first = max(round(min(config.scorer.fold_effort, 1) * plan.steps), 1)
             state, early = stages.on_masks("scorer", state, range(first), len(train))
             plan = choose(early, stages.readers[len(train) :])

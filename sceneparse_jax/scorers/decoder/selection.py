@@ -32,6 +32,22 @@ def choose_prediction(
         return plan._replace(second_zoom=float(second_view and any(plan.symmetry)))
     zooms = [zoom for zoom in ZOOMS if second_view and math.prod(plan.grid) * zoom**2 <= MAX_CELLS]
     choices = list(itertools.product([0.0, *zooms], [0.0, PRESENCE]))
+    totals = _confusions(plan, describe, params, readers, choices)
+    scores = [selection_score(pixel_accuracy(total), mean_iou(total)) for total in totals]
+    zoom, presence = choices[int(np.argmax(scores - LEAST_GAIN * np.count_nonzero(choices, axis=1)))]
+    return plan._replace(second_zoom=zoom, presence=presence)
+
+
+def held_out_iou(plan: DecoderPlan, describe: Describe, params: Params, readers: Sequence[Reader]) -> float:
+    """Returns the mean IoU over a window of each image, from one view."""
+    return float(mean_iou(_confusions(plan, describe, params, readers, [(0.0, 0.0)])[0]))
+
+
+def _confusions(
+    plan: DecoderPlan, describe: Describe, params: Params, readers: Sequence[Reader], choices: list[tuple[float, float]]
+) -> np.ndarray:
+    """Returns a confusion matrix for each choice of a second view's zoom and of the presence prior's weight."""
+    zooms = sorted({zoom for zoom, _ in choices if zoom})
 
     def confusions(read: Reader) -> np.ndarray:
         image, mask = read()
@@ -45,7 +61,4 @@ def choose_prediction(
         return np.stack([confusion_matrix(truth, each, plan.classes) for each in labels])
 
     some = readers[:: math.ceil(len(readers) / MOST_IMAGES)]
-    totals = np.sum(list(thread_map(confusions, some, "second view")), axis=0)
-    scores = [selection_score(pixel_accuracy(total), mean_iou(total)) for total in totals]
-    zoom, presence = choices[int(np.argmax(scores - LEAST_GAIN * np.count_nonzero(choices, axis=1)))]
-    return plan._replace(second_zoom=zoom, presence=presence)
+    return np.sum(list(thread_map(confusions, some, "held-out images")), axis=0)

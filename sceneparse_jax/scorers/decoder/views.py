@@ -112,13 +112,13 @@ def _choose_images(plan: DecoderPlan, readers: Sequence[Reader], seed: int, roun
 
 def class_rows(mask: Mask, classes: int) -> Int[np.ndarray, "K H"]:
     """Counts each class's pixels in each row."""
-    return np.array([np.bincount(row.astype(np.intp) + 1, minlength=classes + 1)[1:] for row in mask]).T
+    return np.array([np.bincount(row[row >= 0], minlength=classes) for row in mask]).T
 
 
 def _classes_in_cells(plan: DecoderPlan, mask: Mask) -> Bool[np.ndarray, "K R C"]:
     present = np.zeros((plan.classes + 1, *(side // plan.cell_size for side in mask.shape)), bool)
     rows, columns = np.arange(len(mask))[:, None], np.arange(mask.shape[1])
-    present[mask + 1, rows // plan.cell_size, columns // plan.cell_size] = True
+    present[np.maximum(mask + 1, 0), rows // plan.cell_size, columns // plan.cell_size] = True
     return present[1:]
 
 
