@@ -10,7 +10,7 @@ from absl import app, flags
 import sceneparse_jax as sp
 from sceneparse_jax.data import match_classes
 from sceneparse_jax.experiments.clicks import scored_examples
-from sceneparse_jax.experiments.spread_weights import fit_weights, sample_clicks
+from sceneparse_jax.experiments.spread_weights import fit_weights, mistaken_shapes, sample_clicks
 
 DATA = flags.DEFINE_multi_string("data", None, "A data set's folder. Repeat it for more.", required=True)
 WORKDIR = flags.DEFINE_multi_string("workdir", None, "A model of each, from a few of its images.", required=True)
@@ -19,7 +19,7 @@ IMAGES = flags.DEFINE_integer("images", 12, "The most images from each data set.
 
 
 def main(_: list[str]) -> None:
-    samples = []
+    samples = [sample_clicks(mistaken_shapes(IMAGES.value))]
     for folder, workdir in zip(DATA.value, WORKDIR.value, strict=True):
         model, data = sp.load(workdir), sp.load_dataset(folder)
         if not any(example.split == "test" for example in data.examples):

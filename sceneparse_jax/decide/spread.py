@@ -29,22 +29,22 @@ _GUARD = 40.0  # lost from the sum where a pin that confirms the old class is e 
 
 
 class Weights(NamedTuple):
-    """A pixel takes a pin's class if its cues, so weighted, sum to over 0. They were fitted to simulated clicks."""
+    """A pixel takes a pin's class if its cues, so weighted, sum to over 0. `launch/fit_spread.py` fits them."""
 
     # Of each cell:
-    close: float = 1.85  # 1 at the pin, and falling with the length of the shortest path from it
-    overruled: float = 2.13  # `close` times minus the pin's own `score`: near a sure mistake, scores mean little
-    distance: float = -0.32  # the logarithm of its distance from the pin, as a share of the image's side
-    beyond: float = -1.77  # the same, as a multiple of the pin's distance from the nearest border
-    further: float = -2.59  # how much further it is than the pin from the pixels that have the class already
-    thin: float = -2.03  # `overruled` times how thin the class's shapes are in this image: a crack never floods an area
-    color: float = -1.02  # the logarithm of its difference from the pin
+    close: float = 0.47  # 1 at the pin, and falling with the length of the shortest path from it
+    overruled: float = 3.59  # `close` times minus the pin's own `score`: near a sure mistake, scores mean little
+    distance: float = -2.2  # the logarithm of its distance from the pin, as a share of the image's side
+    beyond: float = -3.41  # the same, as a multiple of the pin's distance from the nearest border
+    further: float = -4.99  # how much further it is than the pin from the pixels that have the class already
+    thin: float = -3.31  # `overruled` times how thin the class's shapes are in this image: a crack never floods an area
+    color: float = -1.51  # the logarithm of its difference from the pin
     # Of each part:
-    same: float = 1.24  # it has a class that a pin corrects
-    subtree: float = 0.75  # and it is in the subtree that best explains that pin
+    same: float = 1.57  # it has a class that a pin corrects
+    subtree: float = 3.01  # and it is in the subtree that best explains that pin
     # Of each pixel:
-    score: float = 1.48  # the log-probability of the pin's class, less that of the likeliest
-    bias: float = 1.47
+    score: float = 2.79  # the log-probability of the pin's class, less that of the likeliest
+    bias: float = -0.84
 
 
 class Cues(NamedTuple):

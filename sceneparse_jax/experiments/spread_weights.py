@@ -1,18 +1,20 @@
 """Fits the weights by which a pin spreads, to simulated clicks. There are n cells and C cues."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy import optimize, special
+from skimage import draw
 
 from sceneparse_jax.data import Mask
 from sceneparse_jax.decide import ScoredImage
 from sceneparse_jax.decide.spread import Spread, Weights
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.clicks import CLICKS, next_click
+from sceneparse_jax.pipeline.refine import scored_by_given
 from sceneparse_jax.regions import resize_nearest
 
 _STRIDE = 3  # of the cells that are sampled
@@ -43,6 +45,17 @@ def sample_clicks(images: Iterable[tuple[ScoredImage, Mask]]) -> Samples:
                 result = result.click(row, column, result.classes.names[label])
     cues, gain = map(np.concatenate, zip(*samples, strict=True))
     return Samples(cues, gain / wrong)
+
+
+def mistaken_shapes(count: int) -> Iterator[tuple[ScoredImage, Mask]]:
+    """Yields drawings of shapes, of which one is wholly and surely of the wrong class.
+
+    Real mistakes are mostly slivers along borders. Weights fitted to those alone stop short of a whole object.
+    """
+    for seed in range(count):
+        image, _ = draw.random_shapes((96, 128), 3, 3, 25, 70, intensity_range=((0, 200),), rng=seed)
+        truth = np.unique(image.reshape(-1, 3), axis=0, return_inverse=True)[1].reshape(image.shape[:2])
+        yield scored_by_given(image, 3 * np.eye(5)[np.where(truth == 0, 4, truth)]), truth.astype(np.int16)
 
 
 def _sample(spread: Spread, before: Mask, truth: Mask, at: int, label: int) -> Samples:

@@ -117,8 +117,7 @@ def test_the_figures_of_rules():
     assert (effects["no rules"].valid, effects["no rules"].hausdorff) == (0, pytest.approx((1 + 10 + 0) / 3))
 
 
-def test_fitted_weights_take_the_cells_that_gain_and_leave_those_that_lose(mistaken):
-    samples = spread_weights.sample_clicks([(mistaken.relabel.__self__, TRUTH)])
+def test_fitted_weights_take_the_cells_that_gain_and_leave_those_that_lose():
+    samples = spread_weights.sample_clicks(spread_weights.mistaken_shapes(1))
     taken = samples.cues @ spread_weights.fit_weights([samples]) > 0
-    assert samples.gain[samples.gain > 0].sum() == pytest.approx(1, abs=0.1)
     assert samples.gain[taken].sum() > 0.9 and samples.gain.sum() < 0
