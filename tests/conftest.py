@@ -8,6 +8,7 @@ import pytest
 import sceneparse_jax as sp
 
 TINY = {"features.cells": 48, "scorer.min_steps": 75, "regions.count": 24, "gradient.steps": 6, "pso.iterations": 2}
+BRIEF = {"scorer.min_steps": 8, "scorer.epochs": 0.2}  # for tests that need a training, and no accuracy from it
 # These take a third off the time to compile. XLA aborts at a flag that it has dropped, so other versions go without.
 QUICK_COMPILING = (
     "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
@@ -23,6 +24,10 @@ def pytest_configure(config):
     if importlib.metadata.version("jaxlib").startswith("0.10."):
         os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
+    from sceneparse_jax.runtime.memory import keep_freed_memory
+
+    keep_freed_memory()
+
     from sceneparse_jax.runtime.devices import wait_for_late_devices  # JAX reads the environment as it is imported
 
     wait_for_late_devices()  # its flags are part of each key of that cache
@@ -36,6 +41,18 @@ def tiny_flags():
 @pytest.fixture
 def tiny_config():
     return _tiny_config()
+
+
+@pytest.fixture(scope="session")
+def brief_flags(tiny_flags):
+    return [*tiny_flags, *(f"--config.{name}={value}" for name, value in BRIEF.items())]
+
+
+@pytest.fixture
+def brief_config():
+    from sceneparse_jax.config import override
+
+    return override(_tiny_config(), BRIEF)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The manual's Python examples run, its commands parse, and its links lead somewhere."""
 
 import doctest
+import functools
 import inspect
 import re
 import runpy
@@ -16,21 +17,13 @@ from absl import flags
 
 import sceneparse_jax as sp
 from sceneparse_jax.cli import main
-from sceneparse_jax.config import defaults
+from sceneparse_jax.config import defaults, named
 from sceneparse_jax.pipeline.refine import tune_refine
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PUBLIC = {name: value for name in sp.__all__ if not inspect.ismodule(value := getattr(sp, name))}
-PUBLIC |= {"tune_refine": tune_refine, "defaults": defaults, "rules.as_rules": sp.rules.as_rules}
-for module, listed in {
-    sp.crf: "solve search make_problem Settings",
-    sp.optim: "adam lbfgs from_optax use_all_cores",
-    sp.optim.swarm: "init step trainer Settings",
-    sp.optim.cooperative: "slices trainer Blocks",
-    sp.sweep: "make_sweep run_sweep Sweep Summary Cluster",
-}.items():
-    PUBLIC |= {f"{module.__name__.split('.')[-1]}.{name}": getattr(module, name) for name in listed.split()}
+REFERENCE = runpy.run_path(str(ROOT / "launch" / "write_reference.py"))
+PUBLIC = REFERENCE["PUBLIC"] | {"tune_refine": tune_refine, "defaults": defaults}
 
 
 def blocks(page, language):
@@ -48,18 +41,28 @@ def given(data):
     return pictures | graph | {"all_scores": [scores] * 3, "graphs": [graph.values()] * 2}
 
 
+def cut_further(cut, config):
+    """Gives `:quick` the few steps and the shapes of the other tests, whose compiled code it then shares."""
+    cut(config)
+    if config.scorer.kind == "decoder":
+        config.scorer.update(min_steps=8, epochs=0.2)
+        config.features.cells, config.regions.count, config.gradient.steps = 48, 24, 6
+
+
 @pytest.fixture
 def my_folder(tiny_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(named, "_recipes", named._recipes.__wrapped__)  # what it caches must not outlive the next line
+    monkeypatch.setattr(named, "_cut_budgets", functools.partial(cut_further, named._cut_budgets))
     shutil.copytree(tiny_data, "my_data")
     shutil.copy(min((tiny_data / "images").iterdir()), "photo.jpg")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, my_folder, tiny_config, monkeypatch):
+def test_python_examples_run(page, my_folder, brief_config, monkeypatch):
     get_config = sp.get_config
-    monkeypatch.setattr(sp, "get_config", lambda name: get_config(name) if name.endswith(":quick") else tiny_config)
+    monkeypatch.setattr(sp, "get_config", lambda name: get_config(name) if name.endswith(":quick") else brief_config)
     names = given(sp.load_dataset("my_data"))
     before = set(names)
     for block in blocks(page, "python"):
@@ -107,9 +110,10 @@ def test_what_users_are_given_prints_briefly(tiny_data, tiny_run):
         assert isinstance(value, tuple(x for x in PUBLIC.values() if inspect.isclass(x)))
 
 
-def test_the_page_of_settings_is_the_schema():
-    script = runpy.run_path(str(ROOT / "launch" / "list_settings.py"))
-    assert script["table"]() in (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+def test_the_reference_is_current_and_whole():
+    for path, page in REFERENCE["pages"]().items():
+        assert path.read_text(encoding="utf-8") == page, "Run python launch/write_reference.py"
+    assert {name for name in sp.__all__ if not inspect.ismodule(getattr(sp, name))} <= set(PUBLIC)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

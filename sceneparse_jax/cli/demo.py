@@ -1,7 +1,7 @@
 """The whole job on generated scenes: offline, with nothing to prepare.
 
-It generates a data set, trains on it with gradients and the swarm, learns rules, evaluates, and
-labels two real photos.
+It generates a data set and trains on it. It then shows a thin object, a rule and a click, labels
+two real photos, and evaluates.
 
 example:
   sceneparse demo --out demo
@@ -18,7 +18,7 @@ from sceneparse_jax.cli.train import RESUME as RESUME
 from sceneparse_jax.errors import InputError
 
 RULES = b'never = [["sky", "below", "grass"]]\n'
-MARKER, UPSIDE_DOWN = ".sceneparse-demo", "upside_down.jpg"
+MARKER, UPSIDE_DOWN, TOUR = ".sceneparse-demo", "upside_down.jpg", "tour.png"
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
@@ -29,6 +29,7 @@ def define_flags(flag_values: flags.FlagValues) -> None:
 
 def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     from sceneparse_jax.data import generate_scenes, with_fold, write_dataset
+    from sceneparse_jax.experiments.tour import tour
     from sceneparse_jax.pipeline.evaluate import evaluate
     from sceneparse_jax.pipeline.fit import fit
     from sceneparse_jax.pipeline.parse import parse
@@ -40,14 +41,14 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
 
     out, config = Path(flag_values.out), load_config(flag_values)
     if not (out / MARKER).exists() and (
-        taken := [n for n in ("data", "rules.toml", UPSIDE_DOWN) if (out / n).exists()]
+        taken := [n for n in ("data", "rules.toml", UPSIDE_DOWN, TOUR) if (out / n).exists()]
     ):
         raise InputError(f"{out / taken[0]} exists, and the demo would overwrite it. Choose another --out.")
     evaluation_files.refuse_foreign(out)
     files.write_bytes(out / MARKER, b"")
     print_devices()
 
-    data = with_fold(generate_scenes(flag_values.scenes, seed=0), 0)
+    data = with_fold(generate_scenes(flag_values.scenes, seed=0, wires=True), 0)
     print(f"\n1. Generating {len(data)} scenes in {out / 'data'}")
     if not (out / "rules.toml").exists():  # written last, so a second run keeps the data and any edits to the rules
         write_dataset(data, out / "data")
@@ -57,7 +58,12 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     model = fit(data, config, rules=out / "rules.toml", workdir=out / "run")
     print_rules(model)
 
-    print("\n3. Labelling two real photos, and a scene upside down to show the rule at work.")
+    print(f"\n3. Drawing what it can do in {out / TOUR}")
+    lines, picture = tour(model, data)
+    print(*lines, sep="\n")
+    files.write_bytes(out / TOUR, encode(picture, "PNG"))
+
+    print("\n4. Labelling two real photos, and a scene upside down.")
     print("The model has seen only drawings, so expect mistakes.")
     files.write_bytes(out / UPSIDE_DOWN, encode(data.examples[0].read()[0][::-1], quality=95))
     photos = {
@@ -67,7 +73,7 @@ def run(flag_values: flags.FlagValues, positional: list[str]) -> int:
     }
     status = print_written(label_images(photos, lambda _, path: parse(model, path, scale="fit"), out / "photos"))
 
-    print("\n4. Evaluating")
+    print("\n5. Evaluating")
     evaluation = evaluate(model, data)
     report = evaluation.write(out, "The demo's model, on generated scenes", read_history(out / "run"))
     print_evaluation(evaluation, report)

@@ -20,6 +20,7 @@ from sceneparse_jax import cli
 from sceneparse_jax.cli.flags import SETTING, respell
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.runtime.interrupts import interruptible
+from sceneparse_jax.runtime.memory import keep_freed_memory
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -132,6 +133,7 @@ def _set_up_jax() -> None:
     # Importing and tracing make millions of objects that never die. Sweeping them, at exit too, takes a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
 
     from sceneparse_jax.runtime.devices import use_all_cores  # JAX reads the environment as it is imported
 

@@ -14,22 +14,25 @@ CLASSES = Classes(
     ids=(SKY, GRASS, TREE, WATER, BUILDING, ROAD),
     colors=((135, 190, 235), (130, 195, 80), (30, 110, 60), (35, 90, 180), (200, 100, 75), (125, 120, 130)),
 )
+WIRE = len(CLASSES)
+WITH_WIRES = Classes((*CLASSES.names, "wire"), (*CLASSES.ids, WIRE), (*CLASSES.colors, (255, 0, 160)))
 SCENES = ("countryside", "city", "sea side")
 
 # Sky and water, grass and tree, building and road overlap in colour, so that texture and position matter.
 _PAINT = np.array([(145, 180, 220), (100, 145, 70), (60, 105, 55), (95, 140, 185), (160, 135, 120), (120, 118, 120)])
 
 
-def generate_scenes(count: int, seed: int = 0, size: tuple[int, int] = (96, 128)) -> Dataset:
+def generate_scenes(count: int, seed: int = 0, size: tuple[int, int] = (96, 128), wires: bool = False) -> Dataset:
     """Makes a data set of drawn landscapes, to try things on. Each is drawn when it is read.
 
     Args:
         count: How many. They take the three kinds of scene in turn.
         seed: The same seed gives the same scenes.
         size: Their height and width.
+        wires: Hangs a wire, one pixel thick, across each scene.
 
     Returns:
-        A data set of six classes.
+        A data set of six classes, or seven with the wires.
 
     Raises:
         InputError: If the size is over the limit on pixels.
@@ -41,18 +44,23 @@ def generate_scenes(count: int, seed: int = 0, size: tuple[int, int] = (96, 128)
     check_size(*size, "a generated scene")
     kinds = [SCENES[index % len(SCENES)] for index in range(count)]
     return Dataset(
-        CLASSES,
+        WITH_WIRES if wires else CLASSES,
         tuple(
-            Example(f"scene_{index:04d}", functools.partial(_draw, (seed, index), kind, size), scene=kind)
+            Example(f"scene_{index:04d}", functools.partial(_draw, (seed, index), kind, size, wires), scene=kind)
             for index, kind in enumerate(kinds)
         ),
     )
 
 
-def _draw(seed: tuple[int, int], kind: str, size: tuple[int, int]) -> tuple[Image, Mask]:
+def _draw(seed: tuple[int, int], kind: str, size: tuple[int, int], wires: bool) -> tuple[Image, Mask]:
     rng = np.random.default_rng(seed)
     mask = _lay_out(rng, kind, size)
-    return _paint(rng, mask), mask
+    image = _paint(rng, mask)
+    if wires:
+        x, (left, right), sag = _coordinates(size)[1][0], rng.uniform(0.05, 0.3, 2), rng.uniform(0.1, 0.5)
+        wire = ((left + (right - left) * x + sag * x * (1 - x)) * size[0]).astype(int), np.arange(size[1])
+        image[wire], mask[wire] = image[wire] // 3, WIRE
+    return image, mask
 
 
 def _coordinates(size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,7 @@ _CELLS, _MOST_CELLS = 16_000, 64_000  # an image of over 256 regions gets more t
 _CLOSE_PATH = 0.4  # over this length, closeness to a pin falls to 1/e
 _BELIEF_PATH = 0.7  # and over this, the belief that a subtree must explain
 _THIN = 0.05  # a class is thin if no cell of it is this share of the image's side from a border
+_SPECK = 10  # a class with fewer cells than this many times its depth squared is a speck, and shows no shape
 _GUARD = 40.0  # lost from the sum where a pin that confirms the old class is e times nearer
 
 
@@ -117,7 +118,8 @@ class Spread:
         unlike = looks.color - looks.color.reshape(-1, 3).take(cell, axis=0)
         close, at_pin = np.exp(-path / _CLOSE_PATH), scores.ravel()[self._located(at, scores.shape)][pin]
         distance = np.hypot(y - pin_y, x - pin_x) + 1
-        thickness = self.depth[self.cell_labels == label].max(initial=0) or self.side
+        depths = self.depth[self.cell_labels == label]
+        thickness = depths.max() if len(depths) > _SPECK * depths.max(initial=0) ** 2 else self.side
         cells = [
             close,
             close * -at_pin,

@@ -143,7 +143,9 @@ def test_a_second_command_compiles_nothing(tiny_data, tiny_run, tmp_path):
 
 def test_the_demo(tiny_flags, tmp_path, capsys):
     assert run("demo", "--out", tmp_path, "--scenes=10", *tiny_flags) == 0
-    assert capsys.readouterr().out.endswith(f"{tmp_path / 'evaluation.html'}\n")
+    printed = capsys.readouterr().out
+    assert printed.endswith(f"{tmp_path / 'evaluation.html'}\n") and (tmp_path / "tour.png").exists()
+    assert "the scores break 1 of the model's rules, and its labels break 0" in printed
     assert figures(tmp_path)["split"] == "test"
     assert figures(tmp_path)["rules"]["sky never below grass"]["search"] == 0
     assert PIL.Image.open(tmp_path / "photos" / "pagoda.png").size == (640, 427)

@@ -20,7 +20,7 @@ DATA = dataclasses.replace(DATA, unlabelled=sp.generate_scenes(2, seed=1, size=(
 SMALL = {"features.kind": "bank", "features.cells": 48, "scorer.hidden": 8, "scorer.min_steps": 25, "scorer.folds": 2}
 SMALL |= {"scorer.epochs": 40.0, "scorer.rounds": 2, "regions.count": 24, "rnn.hidden": 4, "gradient.steps": 4}
 SMALL |= {"pso.particles": 4, "pso.iterations": 6, "scorer.kind": "head", "regions.sharpening": 1.0}
-DECODER = SMALL | {"scorer.kind": "decoder", "scorer.epochs": 0.3, "scorer.min_steps": 10, "scorer.views": 400}
+DECODER = SMALL | {"scorer.kind": "decoder", "scorer.epochs": 0.1, "scorer.min_steps": 4, "scorer.views": 400}
 UNITS = {"gradient.method": "none", "pso.mode": "units", "pso.passes": 2, "rnn.start": "comparing", "rnn.guided": False}
 BASES = {  # each setting is tried on the first of these that reads it
     "network": SMALL,

@@ -15,12 +15,12 @@ from sceneparse_jax.experiments.compare import thinned
 pytestmark = pytest.mark.slow
 
 
-def test_the_full_recipe_scores_as_train_and_evaluate_do(tiny_data, tiny_flags, tiny_config, tmp_path, capsys):
-    assert main(["compare", f"--data={tiny_data}", "--fold=0", "--ablate", f"--out={tmp_path}", *tiny_flags]) == 0
+def test_the_full_recipe_scores_as_train_and_evaluate_do(tiny_data, brief_flags, brief_config, tmp_path, capsys):
+    assert main(["compare", f"--data={tiny_data}", "--fold=0", "--ablate", f"--out={tmp_path}", *brief_flags]) == 0
     found = json.loads((tmp_path / "classic-quick/all/fold0/comparison.json").read_text())["contenders"]
     data = sp.load_dataset(tiny_data, fold=0)
-    assert found["full"]["pixel_accuracy"] == sp.evaluate(sp.fit(data, tiny_config), data).pixel_accuracy
-    unswarmed = sp.fit(data, override(tiny_config, {"trainer_seed": 2, "pso.iterations": 0, "search.tune": False}))
+    assert found["full"]["pixel_accuracy"] == sp.evaluate(sp.fit(data, brief_config), data).pixel_accuracy
+    unswarmed = sp.fit(data, override(brief_config, {"trainer_seed": 2, "pso.iterations": 0, "search.tune": False}))
     ablated = found["seed 2 without the swarm, no search"]
     assert ablated["tree_coverage"] == pytest.approx(sp.evaluate(unswarmed, data).figures["tree_coverage"])
     assert ablated["mean_iou"] == sp.evaluate(unswarmed, data).mean_iou
@@ -43,9 +43,9 @@ def test_the_beam_model_is_compared_as_itself_and_never_on_stale_test_masks(tiny
 
 
 @pytest.mark.skipif(not (densecrf.installed() or os.environ.get("CI")), reason="pydensecrf2 is not installed")
-def test_the_peer_learns(tiny_data, tiny_flags, tmp_path):
+def test_the_peer_learns(tiny_data, brief_flags, tmp_path):
     pretrained = ["--config.features.kind=dinov2", f"--config.features.backbone={vit.write_checkpoint(tmp_path / 'w')}"]
-    assert main(["compare", f"--data={tiny_data}", "--fold=0", f"--out={tmp_path}", *tiny_flags, *pretrained]) == 0
+    assert main(["compare", f"--data={tiny_data}", "--fold=0", f"--out={tmp_path}", *brief_flags, *pretrained]) == 0
     found = json.loads((tmp_path / "classic-quick/all/fold0/comparison.json").read_text())["contenders"]
     assert found["peer"]["pixel_accuracy"] > 0.5
 

@@ -99,13 +99,13 @@ def test_a_run_folder_refuses_another_run(tiny_data, tiny_run, tiny_config, tmp_
     assert saved(folder) == saved(tiny_run)
 
 
-def test_training_never_reads_a_test_example(tiny_data, tiny_config):
+def test_training_never_reads_a_test_example(tiny_data, brief_config):
     def unreadable():
         pytest.fail("a test example was read")
 
     data = with_fold(sp.load_dataset(tiny_data), 0)
     guarded = [dataclasses.replace(e, read=unreadable, files=()) if e.split == "test" else e for e in data.examples]
-    model = sp.fit(data.with_examples(guarded), tiny_config)
+    model = sp.fit(data.with_examples(guarded), brief_config)
     assert len(model.trained_on) == sum(example.split != "test" for example in data.examples) < len(data)
     assert sp.evaluate(model, data).figures["images_trained_on"] == 0
 
@@ -131,9 +131,9 @@ def test_each_example_is_scored_by_a_scorer_that_never_saw_it(tiny_data, cell_co
     assert not any(index in held_out[example.name].weights.mean for index, example in enumerate(examples))
 
 
-def test_the_decoder_of_the_validation_images_never_saw_them(tiny_data, tiny_config, monkeypatch):
-    plan, draw = make_plan(sp.load_dataset(tiny_data), tiny_config), batches.Sampler.batch
-    attributes = {"config": tiny_config, "descriptor": plan.descriptor}
+def test_the_decoder_of_the_validation_images_never_saw_them(tiny_data, brief_config, monkeypatch):
+    plan, draw = make_plan(sp.load_dataset(tiny_data), brief_config), batches.Sampler.batch
+    attributes = {"config": brief_config, "descriptor": plan.descriptor}
 
     def weights(spoilt):
         def batch(sampler, step, images):
@@ -150,10 +150,10 @@ def test_the_decoder_of_the_validation_images_never_saw_them(tiny_data, tiny_con
     assert not np.array_equal(final, spoilt_final)
 
 
-def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(tiny_config):
+def test_no_figure_is_called_held_out_when_only_the_validation_image_has_labels(brief_config):
     (first, mask), (second, _) = (example.read() for example in NEW.examples[:2])
     data = sp.from_arrays([first, second], [mask, np.full(SIZE, -1)], NEW.classes.names, splits=["val", "train"])
-    assert sp.fit(data, tiny_config).figures == {}
+    assert sp.fit(data, brief_config).figures == {}
 
 
 def test_the_figures_of_training_are_those_of_evaluate(tiny_data, tiny_config, monkeypatch):
@@ -176,15 +176,15 @@ def test_the_figures_of_training_are_those_of_evaluate(tiny_data, tiny_config, m
 
 
 @pytest.mark.parametrize("setting", ["scorer.learning_rate", "gradient.learning_rate"])
-def test_a_diverged_run_is_an_error_and_leaves_the_folder_free(tiny_data, tiny_config, tmp_path, setting):
+def test_a_diverged_run_is_an_error_and_leaves_the_folder_free(tiny_data, brief_config, tmp_path, setting):
     with pytest.raises(sp.InputError, match=f"diverged. Lower {setting}"):
-        sp.fit(sp.load_dataset(tiny_data), override(tiny_config, {setting: 1000}), workdir=tmp_path)
+        sp.fit(sp.load_dataset(tiny_data), override(brief_config, {setting: 1000}), workdir=tmp_path)
     assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
 
 
-def test_training_that_changes_nothing_says_so(tiny_data, tiny_config, caplog):
+def test_training_that_changes_nothing_says_so(tiny_data, brief_config, caplog):
     still = {"scorer.learning_rate": 0, "gradient.learning_rate": 0, "pso.spread": 0}
-    model = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, still))
+    model = sp.fit(sp.load_dataset(tiny_data), override(brief_config, still))
     assert "No trainer improved" in caplog.text and "commonest class" in caplog.text
     assert model.figures["network_learned"] is model.figures["beats_commonest_class"] is False
 
@@ -217,10 +217,10 @@ def test_fifty_image_sizes_trace_each_kernel_a_few_times(tiny_run):
 
 
 @pytest.mark.parametrize("count", [1, 5])
-def test_one_class_a_missing_class_and_an_unknown_mask(tiny_config, count):
+def test_one_class_a_missing_class_and_an_unknown_mask(brief_config, count):
     images = [example.read()[0] for example in NEW.examples[:count]]
     masks = [np.full(SIZE, 255 if index == 1 else 1, np.uint8) for index in range(count)]
-    model = sp.fit(sp.from_arrays(images, masks, NEW.classes.names, unknown=255), tiny_config)
+    model = sp.fit(sp.from_arrays(images, masks, NEW.classes.names, unknown=255), brief_config)
     result = sp.parse(model, images[0])
     assert (result.labels == 1).all()
     assert np.isfinite(result.scores).all()

@@ -121,3 +121,9 @@ def test_fitted_weights_take_the_cells_that_gain_and_leave_those_that_lose():
     samples = spread_weights.sample_clicks(spread_weights.mistaken_shapes(1))
     taken = samples.cues @ spread_weights.fit_weights([samples]) > 0
     assert samples.gain[taken].sum() > 0.9 and samples.gain.sum() < 0
+
+
+def test_a_speck_of_the_right_class_does_not_stop_a_click():
+    scores = 3 * MISTAKEN
+    scores[3:6, 100:103] = 0, 9, 0
+    assert (sp.refine(IMAGE, scores, classes=CLASSES).click(25, 30, "red").mask == 1)[TRUTH == 1].mean() > 0.9

@@ -86,10 +86,10 @@ def test_any_size_is_scored(model, shape, scale):
     assert result.labels.shape == shape and np.isfinite(result.scores).all()
 
 
-def test_a_tuned_backbone_is_saved_and_is_used(tiny_data, tiny_config, tmp_path):
+def test_a_tuned_backbone_is_saved_and_is_used(tiny_data, brief_config, tmp_path):
     weights = str(vit.write_checkpoint(tmp_path / "weights"))
     changes = {"features.kind": "dinov2", "features.backbone": weights, "features.tuning_steps": 4}
-    trained = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, changes), workdir=tmp_path / "run")
+    trained = sp.fit(sp.load_dataset(tiny_data), override(brief_config, changes), workdir=tmp_path / "run")
     loaded, image = sp.load(tmp_path / "run"), sp.load_dataset(tiny_data).examples[0].read()[0]
     np.testing.assert_array_equal(sp.parse(loaded, image).scores, sp.parse(trained, image).scores)
 

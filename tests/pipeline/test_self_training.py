@@ -10,9 +10,9 @@ from twins.spatial import breaks
 import sceneparse_jax as sp
 from sceneparse_jax.config import override
 from sceneparse_jax.models.plan import make_plan
-from sceneparse_jax.models.self_training import pseudo_labelled
-from sceneparse_jax.runtime.run import read_history
-from sceneparse_jax.scorers.decoder import loss
+from sceneparse_jax.models.self_training import pseudo_labelled, train_scorer
+from sceneparse_jax.runtime.run import Run, read_history
+from sceneparse_jax.scorers.decoder import loss, stages
 
 SCENES = sp.generate_scenes(14, seed=0, size=(48, 64))
 IMAGES, MASKS = zip(*(example.read() for example in SCENES.examples), strict=True)
@@ -67,3 +67,21 @@ def test_strokes_and_unlabelled_images_give_whole_labels(tiny_config, tmp_path):
     assert "self-training" in {line["stage"] for line in read_history(tmp_path)}
     assert sp.evaluate(model, sp.generate_scenes(6, seed=1, size=(48, 64))).pixel_accuracy > 0.8
     assert sp.load(tmp_path).calibration == model.calibration != type(model.calibration)()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ious", "widened"), [([0.9, 0.89], True), ([0.9, 0.8], False)])
+def test_wider_strokes_are_trained_on_unless_they_cost_on_held_out_strokes(brief_config, monkeypatch, ious, widened):
+    found, shares, draw = iter(ious), [], stages.Stages._batch
+
+    def batch(*arguments, **named):
+        drawn = draw(*arguments, **named)
+        assert drawn.masks.min() >= -1
+        shares.append((drawn.masks >= 0).mean())
+        return drawn
+
+    monkeypatch.setattr(stages, "held_out_iou", lambda *_: next(found))
+    monkeypatch.setattr(stages.Stages, "_batch", batch)
+    config = override(brief_config, {"validation_fraction": 0.3})
+    scorer = train_scorer(make_plan(with_masks(STROKES), config), Run()).scorer
+    assert scorer.plan.widened == widened and (np.mean(shares[-8:]) > 0.2) == widened

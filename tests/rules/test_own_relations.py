@@ -48,16 +48,16 @@ def test_it_holds_in_the_pixels_of_the_output_although_the_work_is_done_smaller(
 
 
 @pytest.mark.slow
-def test_a_saved_model_names_it(tiny_data, tiny_config, tmp_path):
+def test_a_saved_model_names_it(tiny_data, brief_config, tmp_path):
     data = sp.load_dataset(tiny_data)
-    model = sp.fit(data, tiny_config, rules=[("tree", NEAR, "sky")], workdir=tmp_path)
+    model = sp.fit(data, brief_config, rules=[("tree", NEAR, "sky")], workdir=tmp_path)
     with pytest.raises(sp.InputError, match=r"unknown relation 'near'.*relations="):
         sp.load(tmp_path)
     assert sp.load(tmp_path, relations=[NEAR]).rules == model.rules
     counts = sp.evaluate(model, data).figures["rules"]["tree never near sky"]
     assert counts["leaves"] > 0 == counts["search"]
     with pytest.raises(sp.InputError, match="the code of a relation"):
-        sp.fit(data, tiny_config, rules=[("tree", sp.Relation("near", far_apart), "sky")], workdir=tmp_path)
+        sp.fit(data, brief_config, rules=[("tree", sp.Relation("near", far_apart), "sky")], workdir=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["near", "Left of"])

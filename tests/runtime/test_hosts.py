@@ -111,10 +111,10 @@ def history(workdir):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="JAX joins CPU processes on Linux")
-def test_a_killed_run_resumes_on_two_hosts_and_on_one(tiny_data, tiny_flags, tmp_path, capfd):
+def test_a_killed_run_resumes_on_two_hosts_and_on_one(tiny_data, brief_flags, tmp_path, capfd):
     def train(name):
         settings = ["--config.pso.iterations=5", "--config.pso.particles=5", "--config.search.tune=false"]
-        return ["train", f"--data={tiny_data}", f"--workdir={tmp_path / name}", *tiny_flags, *settings]
+        return ["train", f"--data={tiny_data}", f"--workdir={tmp_path / name}", *brief_flags, *settings]
 
     assert main(train("unbroken")) == 0
     assert on_two_hosts(train("two"), devices_each=2, die_at=3) == [1, -signal.SIGKILL]
