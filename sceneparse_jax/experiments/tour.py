@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from sceneparse_jax.data import Dataset, Rgb, evaluation_split
 from sceneparse_jax.experiments.clicks import next_click
 from sceneparse_jax.models import Model
@@ -32,5 +34,9 @@ def tour(model: Model, data: Dataset) -> tuple[list[str], Rgb]:
         before, after = (int((each.mask != truth).sum()) for each in (result, clicked))
         lines.append(f"A click: in a light that the model never saw, one takes {before:,} wrong pixels to {after:,}.")
         tiles += [("At dusk", dusk, result.mask), ("and after one click", dusk, clicked.mask)]
-    enlarged = [(name, *(each.repeat(_ZOOM, 0).repeat(_ZOOM, 1) for each in maps)) for name, *maps in tiles]
+    enlarged = [(name, _enlarged(picture), _enlarged(mask)) for name, picture, mask in tiles]
     return lines, contact_sheet(enlarged, model.classes, columns=2)
+
+
+def _enlarged(array: np.ndarray) -> np.ndarray:
+    return array.repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1)
