@@ -14,7 +14,7 @@ from sceneparse_jax.decide import ScoredImage
 from sceneparse_jax.decide.spread import Spread, Weights
 from sceneparse_jax.errors import InputError
 from sceneparse_jax.experiments.clicks import CLICKS, next_click
-from sceneparse_jax.pipeline.refine import scored_by_given
+from sceneparse_jax.pipeline.refine import Tuning, read_given, scored_by_given
 from sceneparse_jax.regions import resize_nearest
 
 _STRIDE = 3  # of the cells that are sampled
@@ -55,7 +55,8 @@ def mistaken_shapes(count: int) -> Iterator[tuple[ScoredImage, Mask]]:
     for seed in range(count):
         image, _ = draw.random_shapes((96, 128), 3, 3, 25, 70, intensity_range=((0, 200),), rng=seed)
         truth = np.unique(image.reshape(-1, 3), axis=0, return_inverse=True)[1].reshape(image.shape[:2])
-        yield scored_by_given(image, 3 * np.eye(5)[np.where(truth == 0, 4, truth)]), truth.astype(np.int16)
+        given = read_given(image, 3 * np.eye(5)[np.where(truth == 0, 4, truth)], None, None, None)
+        yield scored_by_given(image, given, Tuning()), truth.astype(np.int16)
 
 
 def _sample(spread: Spread, before: Mask, truth: Mask, at: int, label: int) -> Samples:

@@ -113,22 +113,15 @@ def refine(
         >>> logits = 3.0 * np.eye(len(data.classes))[mask[::4, ::4]]  # from any network, at any resolution
         >>> result = sp.refine(image, logits, classes=data.classes.names, rules=[("sky", "below", "grass")])
     """
-    return scored_by_given(image, scores, classes, rules, layout, kind, tuning, solver).parse(pins)
+    image = as_image(image)
+    given = read_given(image, scores, classes, layout, kind)
+    return scored_by_given(image, given, tuning or Tuning(), rules, solver).parse(pins)
 
 
 def scored_by_given(
-    image: Any,
-    scores: Any,
-    classes: ClassSource = None,
-    rules: RuleSource = None,
-    layout: str | None = None,
-    kind: str | None = None,
-    tuning: Tuning | None = None,
-    solver: SolverSource = None,
+    image: Image, given: Given, tuning: Tuning, rules: RuleSource = None, solver: SolverSource = None
 ) -> ScoredImage:
     """Does all of `refine` that pins do not change."""
-    image, tuning = as_image(image), tuning or Tuning()
-    given = read_given(image, scores, classes, layout, kind)
     held = as_rules(rules, given.classes.names)
     scored = _with_detail(*_scored_regions(given, tuning.sharpening), no_data(image))
     return ScoredImage(image, scored, given.classes, held, tuning.smoothing, as_solver(solver, defaults()))

@@ -182,9 +182,9 @@ def test_a_diverged_run_is_an_error_and_leaves_the_folder_free(tiny_data, brief_
     assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
 
 
-def test_training_that_changes_nothing_says_so(tiny_data, brief_config, caplog):
+def test_training_that_changes_nothing_says_so(tiny_data, tiny_config, caplog):
     still = {"scorer.learning_rate": 0, "gradient.learning_rate": 0, "pso.spread": 0}
-    model = sp.fit(sp.load_dataset(tiny_data), override(brief_config, still))
+    model = sp.fit(sp.load_dataset(tiny_data), override(tiny_config, still))
     assert "No trainer improved" in caplog.text and "commonest class" in caplog.text
     assert model.figures["network_learned"] is model.figures["beats_commonest_class"] is False
 
